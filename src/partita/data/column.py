@@ -1,0 +1,78 @@
+"""The description of one of the user's columns."""
+
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partita.units.site import Site
+
+KINDS = ("binary", "spin", "categorical", "gaussian", "ignore")
+SMALLEST_VARIANCE = 1e-6
+CATEGORY_DTYPES = ("category", "ordered category")
+
+Label = str | int | float | bool
+
+
+class Column(NamedTuple):
+    """How one column's values map to codes.
+
+    With ``labels`` the code is the value's position among them. Without, the value is
+    ``center + spread * code``, and ``rounded`` says that it is a whole number.
+    """
+
+    kind: str
+    dtype: str = "float64"
+    labels: tuple[Label, ...] = ()
+    center: float = 0.0
+    spread: float = 1.0
+    min_variance: float = 0.0
+    rounded: bool = False
+
+    @property
+    def site(self) -> Site:
+        if self.kind == "categorical":
+            return Site("categorical", len(self.labels))
+        if self.kind == "gaussian":
+            return Site("gaussian", 1, self.min_variance)
+        return Site("binary")
+
+    def is_valid(self) -> bool:
+        """Whether the fields agree with each other; for columns read from a file."""
+        count = len(self.labels)
+        fits_kind = {
+            "binary": count in (0, 2),
+            "spin": self.labels == (-1, 1),
+            "categorical": count > 0,
+            "gaussian": count == 0 and self.min_variance > 0,
+            "ignore": count == 0,
+        }
+        return (
+            fits_kind.get(self.kind, False)
+            and all(map(math.isfinite, (self.center, self.spread, self.min_variance)))
+            and self.spread > 0
+            and all(isinstance(label, Label) for label in self.labels)
+            and len(set(map(label_key, self.labels))) == count
+        )
+
+
+def plain_label(value: Any) -> Label:
+    """Return the value as a type that JSON holds; intervals and dates become text."""
+    if not isinstance(value, Hashable):
+        raise TypeError(
+            f"Each cell of the argument must be a string or a number, not {type(value).__name__}."
+        )
+    if isinstance(value, np.number | np.bool_ | np.character):
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode()
+    return value if isinstance(value, Label) else str(value)
+
+
+def label_key(value: Any) -> str:
+    """Return one key for 1, 1.0 and "1": gaps or a stray word change a column's dtype."""
+    label = plain_label(value)
+    if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()):
+        return str(int(label))
+    return str(label)

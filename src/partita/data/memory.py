@@ -1,0 +1,18 @@
+"""Refuse an array that cannot fit before trying to allocate it."""
+
+import math
+import os
+from collections.abc import Sequence
+
+
+def require_memory(shape: Sequence[int], itemsize: int, what: str) -> None:
+    """Raise a ValueError, naming the size, if such an array exceeds the machine's memory."""
+    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails.
+        return
+    needed = math.prod(int(length) for length in shape) * itemsize
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > installed:
+        raise ValueError(
+            f"{what} ({' x '.join(f'{length:,}' for length in shape)}) needs "
+            f"{needed / 1e9:,.1f} GB, and this machine has {installed / 1e9:,.1f} GB of memory."
+        )
