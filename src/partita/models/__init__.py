@@ -1,0 +1,1 @@
+"""Energy models: parameters, energies, gradients and moves."""

@@ -1,0 +1,1 @@
+"""Exponential families that see their summed input, and never a weight matrix."""

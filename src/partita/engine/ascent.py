@@ -1,0 +1,28 @@
+"""One step of gradient ascent, for arrays and for the kernels' vectors alike."""
+
+from typing import Any, NamedTuple
+
+
+class Rule(NamedTuple):
+    """The coefficients of one update. SGD is the case ``decay = gain = 0``, ``epsilon = 1``."""
+
+    rate: float
+    momentum: float = 0.0
+    decay: float = 0.0
+    gain: float = 0.0
+    epsilon: float = 1.0
+    l1: float = 0.0
+    l2: float = 0.0
+
+
+def penalised(xp: Any, rule: Rule, gradient: Any, weights: Any) -> Any:
+    """The gradient less that of ``l1 * |W| + l2 * W**2 / 2``."""
+    return gradient - weights * rule.l2 - xp.sign(weights) * rule.l1
+
+
+def step(xp: Any, rule: Rule, gradient: Any, first: Any, second: Any) -> tuple[Any, Any, Any]:
+    """The change of the parameters, and the gradient's new first and second moments."""
+    first = first * rule.momentum + gradient
+    # The tiny term keeps an idle parameter's moment out of the slow denormal range.
+    second = second * rule.decay + (gradient * gradient + 1e-24) * rule.gain
+    return first * rule.rate / (xp.sqrt(second) + rule.epsilon), first, second

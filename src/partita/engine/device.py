@@ -1,0 +1,50 @@
+"""Where arrays live, and the random streams that fill them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from partita.engine.arrays import Array
+
+
+@dataclass
+class Random:
+    """A seeded stream. ``host`` serves decisions made in Python, such as shuffles."""
+
+    host: np.random.Generator
+
+    def uniform(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Draws from [0, 1)."""
+        return self.host.random(shape, dtype=dtype)
+
+    def normal(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Standard normal draws."""
+        return self.host.standard_normal(shape, dtype=dtype)
+
+    def key(self) -> int:
+        """A seed for a kernel or for another stream."""
+        return int(self.host.bit_generator.random_raw()) >> 1
+
+
+@dataclass(frozen=True)
+class Engine:
+    """NumPy arrays. With ``fused``, discrete models run on the kernels, on ``n_threads``."""
+
+    n_threads: int = 1
+    fused: bool = True
+
+    @property
+    def xp(self) -> Any:
+        return np
+
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        """``values`` as a dense array of this engine."""
+        return np.asarray(values.toarray() if scipy.sparse.issparse(values) else values, dtype)
+
+    def to_numpy(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def random(self, seed: int) -> Random:
+        return Random(np.random.default_rng(seed))

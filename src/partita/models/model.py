@@ -1,0 +1,92 @@
+"""What the trainer, the samplers and the estimators of log Z ask of a model."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from partita.engine.arrays import Array
+from partita.engine.ascent import Rule
+from partita.engine.device import Engine, Random
+from partita.engine.rows import Batch
+
+
+class Ladder(Protocol):
+    """Models indexed by beta, from a base with known Z at 0 to the target at 1.
+
+    Wherever ``free`` is given, the other cells of the states are clamped.
+    """
+
+    def base_log_partition(self, states: Array = None, free: Array = None) -> Array:
+        """log Z at beta = 0, for each clamped row if there are any."""
+
+    def base_log_density(self, states: Array) -> Array: ...
+
+    def draw_base(self, count: int, random: Random, states: Array = None, free: Array = None) -> Array:
+        """Exact draws at beta = 0."""
+
+    def log_ratio(self, states: Array, before: np.ndarray, after: np.ndarray) -> Array:
+        """E_before(x) - E_after(x), with one pair of betas a row."""
+
+    def anneal(
+        self, states: Array, betas: np.ndarray, random: Random, free: Array = None
+    ) -> tuple[Array, Array]:
+        """Move once at each beta after the first; return the states and their log-weights.
+
+        ``betas`` has shape (n_steps + 1, 1), or one column a row.
+        """
+
+
+class Model(Protocol):
+    """p(x) = exp(-energy(x)) / Z."""
+
+    engine: Engine
+
+    @property
+    def parameters(self) -> Array:
+        """All parameters as one vector."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns of a state."""
+
+    @property
+    def is_discrete(self) -> bool: ...
+
+    @property
+    def sweep_cost(self) -> float:
+        """Nominal seconds for one move of one chain: a count of work, and never a measurement."""
+
+    @property
+    def exact_cost(self) -> float:
+        """Nominal seconds for ``exact_log_partition``; infinite if there is no such thing."""
+
+    def with_parameters(self, parameters: Array) -> Self:
+        """A model of the same shape, with a copy of these parameters."""
+
+    def energy(self, states: Array) -> Array:
+        """In double precision, with whatever can be summed out summed out."""
+
+    def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
+        """MCMC moves that leave the model, or its conditional given the clamp, unchanged."""
+
+    def ladder(self, states: Array = None) -> Ladder:
+        """Temperatures from a base that resembles these states."""
+
+    def search_starts(self, random: Random) -> Iterator[Array]:
+        """Batches of states from which to look for modes that data may not show."""
+
+    def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
+        """A state in the mode above each row, and a certain lower bound on log Z from that mode."""
+
+    def exact_log_partition(self) -> float: ...
+
+    def exact_samples(self, count: int, random: Random) -> Array: ...
+
+    def start_ascent(self, centre: np.ndarray | None) -> Any:
+        """The optimiser's memory, centred on the data's mean if that is given."""
+
+    def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Any) -> None:
+        """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
+
+    def has_diverged(self) -> bool: ...

@@ -1,0 +1,56 @@
+"""The restricted Boltzmann machine, on any units."""
+
+import numpy as np
+
+from partita.engine.device import Random
+from partita.models.rbm.fused import FusedRBM
+from partita.models.rbm.generic import GenericRBM
+from partita.units.layer import Layer
+
+_START_SPREAD = 0.01
+
+
+def assemble(
+    visible: Layer,
+    hidden: Layer,
+    weights: np.ndarray,
+    visible_bias: np.ndarray,
+    hidden_bias: np.ndarray,
+    precision: np.ndarray | None = None,
+) -> GenericRBM:
+    """An RBM in the precision of ``weights``, on the fused kernels if its units allow."""
+    engine = visible.engine
+    parts = [weights.ravel(), visible_bias, hidden_bias]
+    if not visible.is_discrete:
+        parts.append(visible.real if precision is None else precision)
+    fused = engine.fused and visible.is_discrete and hidden.is_binary
+    parameters = engine.asarray(np.concatenate(parts, dtype=weights.dtype))
+    return (FusedRBM if fused else GenericRBM)(visible, hidden, parameters)
+
+
+def start_from_data(
+    visible: Layer,
+    hidden: Layer,
+    moments: tuple[np.ndarray, np.ndarray],
+    n_rows: float,
+    hidden_bias: float,
+    random: Random,
+) -> GenericRBM:
+    """Independent columns with the data's moments, and small weights that tell units apart."""
+    mean, square = moments
+    variance = np.maximum(square - mean**2, np.maximum(visible.min_variance, 1e-12))
+    precision = np.where(visible.real, 1 / variance, 0)
+    weights = random.host.standard_normal((visible.size, hidden.size), dtype=np.float32)
+    weights *= min(_START_SPREAD, 0.3 / np.sqrt(visible.size + hidden.size))
+    weights *= np.where(visible.real, np.sqrt(precision), 1)[:, None]
+    hidden_field = np.full(hidden.size, hidden_bias)
+    hidden_mean = hidden.mean(hidden_field, np.ones(hidden.size))
+    visible_field = visible.field_for(mean, precision, 0.5 / max(n_rows, 2))
+    return assemble(
+        visible,
+        hidden,
+        weights,
+        visible_field - np.einsum("vh,h->v", weights, hidden_mean),
+        hidden_field - np.einsum("v,vh->h", mean, weights),
+        precision,
+    )

@@ -1,0 +1,23 @@
+"""Units that are 0 or 1."""
+
+from partita.engine.arrays import Array, namespace, sigmoid, softplus
+from partita.engine.device import Random
+
+
+class Binary:
+    width = 1
+    n_states = 2.0
+
+    def log_normaliser(self, field: Array, precision: Array) -> Array:
+        return softplus(field)
+
+    def mean(self, field: Array, precision: Array) -> Array:
+        return sigmoid(field)
+
+    def draw(self, field: Array, precision: Array, random: Random) -> Array:
+        on = random.uniform(field.shape, field.dtype) < sigmoid(field)
+        return namespace(field).astype(on, field.dtype)
+
+    def field_for(self, mean: Array, precision: Array, smoothing: float) -> Array:
+        xp = namespace(mean)
+        return xp.log(mean + smoothing) - xp.log(xp.abs(1 - mean) + smoothing)

@@ -1,0 +1,23 @@
+"""Real units, normal given their input."""
+
+import math
+
+from partita.engine.arrays import Array, namespace
+from partita.engine.device import Random
+
+
+class Gaussian:
+    width = 1
+    n_states = math.inf
+
+    def log_normaliser(self, field: Array, precision: Array) -> Array:
+        return 0.5 * (field * field / precision - namespace(field).log(precision / math.tau))
+
+    def mean(self, field: Array, precision: Array) -> Array:
+        return field / precision
+
+    def draw(self, field: Array, precision: Array, random: Random) -> Array:
+        return field / precision + random.normal(field.shape, field.dtype) * precision**-0.5
+
+    def field_for(self, mean: Array, precision: Array, smoothing: float) -> Array:
+        return mean * precision
