@@ -217,6 +217,7 @@ def test_overrides():
         ([[0, 1]], {"visible": "bernoulli"}, "not 'bernoulli'"),
         ([[0, 1]], {"visible": ["binary"]}, "lists 1 types"),
         ([[0, 1]], {"visible": {"age": "binary"}}, "no column 'age'"),
+        ([[f"{i}%", i % 2] for i in range(40)], {}, "numbers and text.*'0%'"),
         ([[0, 1]], {"scale": 0}, "scale must be"),
         ([[i / 7, i % 2] for i in range(40)] + [["n.d.", 0]], {}, "numbers and text.*'n.d.'"),
     ],

@@ -18,6 +18,7 @@ MAX_STATES = 10_000
 MIN_IDENTIFIER_ROWS = 10
 MIN_IMAGE_COLUMNS = 64
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0)|.*[a-z](Id|ID)")
+_AMOUNT = re.compile(r"[-+(]?[$€£]? ?[-+]?\d[\d.,]*(e[-+]?\d+)? ?[%$€£]?[-)]?")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _IGNORED = Column("ignore")
 
@@ -168,10 +169,9 @@ def _labelled_column(series: pd.Series, kind: str, dtype: str, title: Any) -> Co
 
 
 def _refuse_spoilt_numbers(labels: list[Label], title: Any) -> None:
-    """Keep measurements with a stray word from being dropped as identifiers."""
-    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce")
-    words = [labels[i] for i in np.flatnonzero(numbers.isna())]
-    if len(words) <= len(labels) / 10 and (words or (numbers % 1 != 0).any()):
+    """Keep measurements with a stray word or a unit from being dropped as identifiers."""
+    words = [label for label in labels if not _AMOUNT.fullmatch(str(label))]
+    if len(words) <= len(labels) / 10 and not all(str(label).isdecimal() for label in labels):
         raise ValueError(
             f"Column {title!r} holds numbers and text, such as {(words or labels)[0]!r}. Convert "
             "it to numbers with NaN for gaps, or set its type to 'categorical' or 'ignore'."

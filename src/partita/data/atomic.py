@@ -1,0 +1,35 @@
+"""Replace a file in one step, so that no failure leaves half of one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of ``path`` if the block succeeds.
+
+    The temporary file exists, is empty, lies in the same folder and has the same extension.
+    A new file gets the umask's permissions and a replaced one keeps its own. A symbolic link
+    is written through.
+    """
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {path}: it is not a regular file.")
+    temporary = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(6)}{Path(path).suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
