@@ -1,1 +1,38 @@
-"""Partita."""
+"""Energy models that train fast, tune themselves and report a checked log-likelihood."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from partita.estimators.comparison import compare as compare
+    from partita.estimators.loading import load as load
+    from partita.estimators.rbm import RBM as RBM
+    from partita.partition.estimate import Estimate as Estimate
+    from partita.partition.estimate import UnreliableEstimateError as UnreliableEstimateError
+    from partita.sampling.diagnostics import Diagnostics as Diagnostics
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `partita --help` does not wait for Numba and scikit-learn.
+_HOMES = {
+    "RBM": "estimators.rbm",
+    "Diagnostics": "sampling.diagnostics",
+    "Estimate": "partition.estimate",
+    "UnreliableEstimateError": "partition.estimate",
+    "compare": "estimators.comparison",
+    "load": "estimators.loading",
+}
+_MODULES = ("theory",)
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"partita.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'partita' has no attribute {name!r}")
+    return getattr(import_module(f"partita.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

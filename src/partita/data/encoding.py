@@ -83,6 +83,24 @@ class Encoding:
             )
         return cls((column,) * n_features)
 
+    @classmethod
+    def of_kinds(
+        cls, visible: Any, n_statistics: int, n_states: Any, scale: Any, binarize: Any
+    ) -> "Encoding":
+        """Return the unstandardised encoding of one kind, or one a column; "auto" is binary."""
+        if isinstance(visible, str):
+            visible = "binary" if visible == "auto" else visible
+            if visible != "categorical" or np.ndim(n_states) == 0:
+                width = (n_states or 1) if visible == "categorical" else 1
+                columns = cls.uniform(visible, n_statistics // width, n_states).columns
+                if visible == "binary" and scale is not None:
+                    columns = (Column("binary", spread=float(scale)),) * len(columns)
+                return cls(columns, scale=scale, binarize=binarize)
+            visible = [visible] * len(n_states)
+        pairs = zip(visible, np.broadcast_to(n_states, len(visible)), strict=True)
+        each = (cls.of_kinds(kind, count or 1, count, scale, binarize) for kind, count in pairs)
+        return cls(tuple(one.columns[0] for one in each), scale=scale, binarize=binarize)
+
     def with_groups(self, groups: Sequence[Sequence[int]]) -> "Encoding":
         """Return an encoding in which each group of K binary sites is one site of K + 1 states.
 

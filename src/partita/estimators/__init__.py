@@ -1,0 +1,1 @@
+"""The public estimators, which validate, encode and delegate."""

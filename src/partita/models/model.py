@@ -22,7 +22,9 @@ class Ladder(Protocol):
 
     def base_log_density(self, states: Array) -> Array: ...
 
-    def draw_base(self, count: int, random: Random, states: Array = None, free: Array = None) -> Array:
+    def draw_base(
+        self, count: int, random: Random, states: Array = None, free: Array = None
+    ) -> Array:
         """Exact draws at beta = 0."""
 
     def log_ratio(self, states: Array, before: np.ndarray, after: np.ndarray) -> Array:
@@ -51,6 +53,10 @@ class Model(Protocol):
         """The number of columns of a state."""
 
     @property
+    def row_footprint(self) -> int:
+        """The numbers held for each row while its energy is computed."""
+
+    @property
     def is_discrete(self) -> bool: ...
 
     @property
@@ -58,8 +64,20 @@ class Model(Protocol):
         """Nominal seconds for one move of one chain: a count of work, and never a measurement."""
 
     @property
+    def update_cost(self) -> float:
+        """Nominal seconds for the part of ``ascend`` that does not grow with the batch."""
+
+    @property
+    def search_cost(self) -> float:
+        """Nominal seconds to ``climb`` from all of ``search_starts``."""
+
+    @property
     def exact_cost(self) -> float:
         """Nominal seconds for ``exact_log_partition``; infinite if there is no such thing."""
+
+    @property
+    def exact_gradient_cost(self) -> float:
+        """The same for the exact gradient, or for ``exact_means``."""
 
     def with_parameters(self, parameters: Array) -> Self:
         """A model of the same shape, with a copy of these parameters."""
@@ -79,14 +97,35 @@ class Model(Protocol):
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         """A state in the mode above each row, and a certain lower bound on log Z from that mode."""
 
+    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple["Model", float]:
+        """The model of one row's free cells, and what to add to its log Z for the row's mass."""
+
+    def hidden_means(self, states: Array) -> Array:
+        """E[h | x], with no columns if nothing is hidden."""
+
+    def exact_means(self) -> tuple[Array, Array]:
+        """E[x] and E[h]."""
+
     def exact_log_partition(self) -> float: ...
 
     def exact_samples(self, count: int, random: Random) -> Array: ...
 
-    def start_ascent(self, centre: np.ndarray | None) -> Any:
-        """The optimiser's memory, centred on the data's mean if that is given."""
+    def start_ascent(self, mean: np.ndarray, centred: bool, smoothing: float) -> Any:
+        """The optimiser's memory. ``smoothing`` is each discrete state's pseudo-count a row."""
 
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Any) -> None:
         """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
+
+    def for_scoring(self) -> "Model":
+        """This model in a form whose energy for a row does not depend on the other rows."""
+
+    def fastest_copy(self) -> "Model":
+        """A copy in single precision, on the kernels if it can be."""
+
+    def for_exact_gradient(self) -> "Model":
+        """This model in a form whose ``ascend`` needs no fantasy."""
+
+    def weight_norms(self) -> tuple[float, float]:
+        """The sums of |w| and of w**2 over the penalised parameters."""
 
     def has_diverged(self) -> bool: ...

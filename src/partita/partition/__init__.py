@@ -1,0 +1,1 @@
+"""The partition function: exact, annealed, and checked against certain bounds."""

@@ -1,0 +1,1 @@
+"""Tempering, equilibrium draws and their diagnostics."""

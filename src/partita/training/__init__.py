@@ -1,0 +1,1 @@
+"""One training loop, with its negative phases, optimisers, monitoring and tuning."""

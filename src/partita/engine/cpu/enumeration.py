@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from partita.engine.arrays import softplus
 from partita.engine.cpu.compiler import kernel
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import aligned
@@ -44,6 +45,32 @@ def log_masses(
         out = np.empty((n_tasks * len(inner), LANES))
         run_tasks(_products, n_tasks, n_threads, table, inner, outer, bounds, out)
         yield out[:, : len(lane_fields)].reshape(-1) + linear + own_bias[on].sum()
+
+
+def flip_gains(
+    weights: np.ndarray, fields: np.ndarray, on: np.ndarray, n_threads: int
+) -> np.ndarray | None:
+    """How flipping each unit changes sum(softplus(fields)); None if a factor would overflow."""
+    reach = np.abs(weights).max(axis=0) + np.abs(fields).max(axis=0)
+    if reach.max() >= _LOG_RANGE - 1:
+        return None
+    # Regrouping only moves powers of 2, so a row's value does not depend on its neighbours.
+    bounds = _groups(np.logaddexp(0, np.minimum(_LOG_RANGE - 1, reach)))
+    odds, ones = np.exp(fields), np.ones((1, weights.shape[1]))
+    gains = np.empty(on.shape)
+    for start in range(0, len(weights), LANES):
+        block, columns = weights[start : start + LANES], slice(start, start + LANES)
+        for sign in (1, -1):
+            rows = np.flatnonzero((on[:, columns] == (sign < 0)).any(axis=1))
+            table = aligned((weights.shape[1], LANES), np.float64)
+            table[:, : len(block)] = np.exp(sign * block.T)
+            out = np.empty((len(rows), LANES))
+            run_tasks(_products, len(rows), n_threads, table, ones, odds[rows], bounds, out)
+            kept = gains[rows, columns]
+            gains[rows, columns] = np.where(
+                on[rows, columns] == (sign < 0), out[:, : len(block)], kept
+            )
+    return gains - softplus(fields).sum(axis=1, keepdims=True)
 
 
 def _subset_sums(rows: np.ndarray) -> np.ndarray:

@@ -94,7 +94,9 @@ class Lanes:
         elif element in (F32, F64):
             convert = self.builder.sitofp
         else:
-            convert = self.builder.sext if element.width > self.element.width else self.builder.trunc
+            convert = (
+                self.builder.sext if element.width > self.element.width else self.builder.trunc
+            )
         return self.wrap(convert(self.value, self._shaped(element)))
 
     def viewed(self, element: ir.Type) -> "Lanes":

@@ -3,11 +3,11 @@
 import numpy as np
 
 from partita.engine.device import Random
-from partita.models.rbm.fused import FusedRBM
-from partita.models.rbm.generic import GenericRBM
+from partita.models.rbm.generic import GenericRBM, fastest_kind
 from partita.units.layer import Layer
 
 _START_SPREAD = 0.01
+_SPARSE_BIAS = -3.0
 
 
 def assemble(
@@ -23,9 +23,8 @@ def assemble(
     parts = [weights.ravel(), visible_bias, hidden_bias]
     if not visible.is_discrete:
         parts.append(visible.real if precision is None else precision)
-    fused = engine.fused and visible.is_discrete and hidden.is_binary
     parameters = engine.asarray(np.concatenate(parts, dtype=weights.dtype))
-    return (FusedRBM if fused else GenericRBM)(visible, hidden, parameters)
+    return fastest_kind(visible, hidden)(visible, hidden, parameters)
 
 
 def start_from_data(
@@ -33,17 +32,26 @@ def start_from_data(
     hidden: Layer,
     moments: tuple[np.ndarray, np.ndarray],
     n_rows: float,
-    hidden_bias: float,
+    long_run: bool,
     random: Random,
 ) -> GenericRBM:
-    """Independent columns with the data's moments, and small weights that tell units apart."""
+    """Independent columns with the data's moments, and small weights that tell units apart.
+
+    A long run gains from hidden units that start sparse and well apart, and has the time to
+    forget their noise.
+    """
     mean, square = moments
     variance = np.maximum(square - mean**2, np.maximum(visible.min_variance, 1e-12))
     precision = np.where(visible.real, 1 / variance, 0)
     weights = random.host.standard_normal((visible.size, hidden.size), dtype=np.float32)
-    weights *= min(_START_SPREAD, 0.3 / np.sqrt(visible.size + hidden.size))
+    spread = _START_SPREAD
+    if long_run and hidden.is_binary:
+        spread = min(0.25, 1.5 / np.where(visible.real, 1, variance).sum())
+    if not (visible.is_discrete and hidden.is_discrete):
+        spread = min(spread, 0.5 / np.sqrt(visible.size + hidden.size))
+    weights *= spread
     weights *= np.where(visible.real, np.sqrt(precision), 1)[:, None]
-    hidden_field = np.full(hidden.size, hidden_bias)
+    hidden_field = np.full(hidden.size, _SPARSE_BIAS if long_run and hidden.is_binary else 0.0)
     hidden_mean = hidden.mean(hidden_field, np.ones(hidden.size))
     visible_field = visible.field_for(mean, precision, 0.5 / max(n_rows, 2))
     return assemble(

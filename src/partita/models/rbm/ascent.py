@@ -20,29 +20,38 @@ _MAX_COUPLING = 0.995
 
 @dataclass
 class Memory:
-    """The optimiser's two moments for the weights and for the rest, and the centres."""
+    """The optimiser's two moments for the weights and for the rest, and the centres.
+
+    ``prior`` is what pseudo-counts add to the gradient of the visible biases.
+    """
 
     weight_moments: Array
     other_moments: Array
     visible_centre: Array
     hidden_centre: Array
     centred: bool
+    prior: Array
 
     def follow(self, hidden_mean: Array) -> None:
         if self.centred:
             self.hidden_centre += _CENTRE_RATE * (hidden_mean - self.hidden_centre)
 
 
-def start(model: Bipartite, centre: np.ndarray | None, weight_moments: Array) -> Memory:
+def start(
+    model: Bipartite, mean: np.ndarray, centred: bool, smoothing: float, weight_moments: Array
+) -> Memory:
     n_others = model.parameters.shape[0] - model.visible.size * model.hidden.size
-    visible_centre = model.floats(np.zeros(model.width) if centre is None else centre)
+    visible_centre = model.floats(mean * centred)
+    widths = np.diff(model.visible.bounds)
+    n_states = np.where(model.visible.binary, 2, np.repeat(widths, widths))
     hidden_mean = Bipartite.hidden_means(model, visible_centre[None])[0]
     return Memory(
         weight_moments,
         model.floats(np.zeros((2, n_others))),
         visible_centre,
-        hidden_mean * (centre is not None),
-        centre is not None,
+        hidden_mean * centred,
+        centred,
+        model.floats(smoothing * (1 - n_states * mean) * ~model.visible.real),
     )
 
 
@@ -50,9 +59,10 @@ def ascend(model: Bipartite, gradient: Array, rule: Rule, memory: Memory) -> Non
     """Apply a gradient that is laid out like the parameters."""
     xp, weights = model.engine.xp, model.weights
     pairs, visible, hidden, precision = model.split(gradient)
-    pairs = pairs - memory.visible_centre[:, None] * hidden - visible[:, None] * memory.hidden_centre
-    # A Gaussian column steps in units of its own spread.
-    scale = xp.where(model.precision > 0, xp.sqrt(model.precision), 1.0)
+    pairs = (
+        pairs - memory.visible_centre[:, None] * hidden - visible[:, None] * memory.hidden_centre
+    )
+    scale = column_scales(model)
     scaled_weights = weights / scale[:, None]
     pairs = ascent.penalised(xp, rule, pairs * scale[:, None], scaled_weights)
     if not model.is_discrete:
@@ -84,7 +94,8 @@ def ascend_others(
 ) -> None:
     """Step all but the weights, whose change has shifted the centred biases by ``shifts``."""
     xp, n_visible, n_hidden = model.engine.xp, model.visible.size, model.hidden.size
-    change = _step(model, rule, xp.concat(gradients), memory.other_moments)
+    gradient = xp.concat([gradients[0] + memory.prior, *gradients[1:]])
+    change = _step(model, rule, gradient, memory.other_moments)
     model.visible_bias += change[:n_visible] * scale - shifts[0]
     model.hidden_bias += change[n_visible : n_visible + n_hidden] - shifts[1]
     if not model.is_discrete:
@@ -97,10 +108,18 @@ def ascend_others(
         model.precision *= factor
 
 
+def column_scales(model: Bipartite) -> Array:
+    """A Gaussian column's weights step, and are penalised, in units of its own spread."""
+    xp = model.engine.xp
+    return xp.where(model.precision > 0, xp.sqrt(model.precision), 1.0)
+
+
 def coupling(model: Bipartite) -> tuple[Array, Array]:
     """The singular values, and right singular vectors, of the weights between real units."""
     xp = model.engine.xp
-    scaled = model.weights / xp.sqrt(xp.where(model.precision > 0, model.precision, xp.inf))[:, None]
+    scaled = (
+        model.weights / xp.sqrt(xp.where(model.precision > 0, model.precision, xp.inf))[:, None]
+    )
     squares, vectors = xp.linalg.eigh(scaled.T @ scaled)
     return xp.sqrt(xp.abs(squares)), vectors
 
@@ -109,7 +128,9 @@ def _keep_finite(model: Bipartite) -> None:
     xp, weights = model.engine.xp, model.weights
     values, vectors = coupling(model)
     excess = 1 - _MAX_COUPLING / xp.clip(values, _MAX_COUPLING, None)
-    weights -= model.floats(model.visible.real)[:, None] * ((weights @ vectors * excess) @ vectors.T)
+    weights -= model.floats(model.visible.real)[:, None] * (
+        (weights @ vectors * excess) @ vectors.T
+    )
 
 
 def _step(model: Bipartite, rule: Rule, gradient: Array, moments: Array) -> Array:

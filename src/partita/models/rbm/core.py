@@ -26,7 +26,12 @@ class Bipartite:
 
     def __init__(self, visible: Layer, hidden: Layer, parameters: Array) -> None:
         self.visible, self.hidden, self.engine = visible, hidden, visible.engine
-        self.dtype, self.width, self.is_discrete = parameters.dtype, visible.size, visible.is_discrete
+        self.dtype, self.width, self.is_discrete = (
+            parameters.dtype,
+            visible.size,
+            visible.is_discrete,
+        )
+        self.row_footprint = visible.size + hidden.size
         self._parameters = parameters
         self._weights, self.visible_bias, self.hidden_bias, self.precision = self.split(parameters)
         if visible.is_discrete:

@@ -114,14 +114,14 @@ def solver(model: Bipartite) -> Enumeration | Normal:
     return Normal(model) if _is_normal(model) else Enumeration(model)
 
 
-def cost(model: Bipartite) -> float:
-    """Nominal seconds for the exact log Z."""
+def cost(model: Bipartite, gradient: bool = False) -> float:
+    """Nominal seconds for the exact log Z, or for its gradient."""
     if _is_normal(model):
         return 1e-10 * model.hidden.size**2 * (model.hidden.size + model.visible.size)
     layer, other = _smaller_and_other(model)
     if layer.log2_states > 62:
         return math.inf
-    if _is_fusable(model):
+    if _is_fusable(model) and not gradient:
         return 2**layer.log2_states * (other.size + 150) * _FUSED_COST
     return 2**layer.log2_states * (other.size + layer.size) * _GENERIC_COST
 

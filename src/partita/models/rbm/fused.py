@@ -57,6 +57,10 @@ class FusedRBM(GenericRBM):
         one_hot = 1.2e-9 * np.count_nonzero(self.visible.one_hot)
         return 8e-8 + 4e-10 * (n_visible + n_hidden) + 1.2e-12 * n_visible * n_hidden + one_hot
 
+    @property
+    def update_cost(self) -> float:
+        return 1.2e-4 + 6e-10 * self.visible.size * self.hidden.size
+
     def energy(self, states: Array) -> np.ndarray:
         hidden_bias, own_bias = self._padded_hidden_bias(), self.visible_bias
         return fields.free_energy(
@@ -69,11 +73,14 @@ class FusedRBM(GenericRBM):
         bias, n_threads = self._padded_hidden_bias(), self.engine.n_threads
         return fields.means(pack(states), self._precise_up, bias, n_threads)[:, : self.hidden.size]
 
+    def for_scoring(self) -> "FusedRBM":
+        return self
+
     def _ladder(self, base: Independent) -> Temperatures:
         return FusedTemperatures(self, base)
 
-    def start_ascent(self, centre: np.ndarray | None) -> ascent.Memory:
-        return ascent.start(self, centre, aligned((2, *self.up.shape), np.float32))
+    def _zero_weight_moments(self) -> np.ndarray:
+        return aligned((2, *self.up.shape), np.float32)
 
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: ascent.Memory) -> None:
         if fantasy is None:

@@ -11,6 +11,7 @@ from partita.engine.rows import Batch
 from partita.models.rbm import ascent, exact
 from partita.models.rbm.core import Bipartite
 from partita.models.rbm.temperatures import Independent, Temperatures, own_biases, resembling
+from partita.units.layer import Layer
 
 _CLIMB_STEPS = 12
 _RANDOM_STARTS, _UNIT_STARTS = 64, 256
@@ -26,8 +27,42 @@ class GenericRBM(Bipartite):
         return 5e-7 + 9e-9 * (n_visible + n_hidden) + 3e-11 * n_visible * n_hidden
 
     @property
+    def update_cost(self) -> float:
+        return 2.5e-4 + 8e-9 * self.visible.size * self.hidden.size
+
+    @property
+    def search_cost(self) -> float:
+        n_starts = 3 * _RANDOM_STARTS + min(_UNIT_STARTS, self.hidden.size)
+        n_visible, n_hidden = self.visible.size, self.hidden.size
+        dense_sweep = 3e-9 * (n_visible + n_hidden) + 3e-11 * n_visible * n_hidden
+        return 5e-3 + n_starts * (_CLIMB_STEPS + 3) * dense_sweep
+
+    @property
     def exact_cost(self) -> float:
         return exact.cost(self)
+
+    @property
+    def exact_gradient_cost(self) -> float:
+        return exact.cost(self, gradient=True)
+
+    def exact_means(self) -> tuple[Array, Array]:
+        """E[v] and E[h] under the model."""
+        return self.split(exact.solver(self).negative_phase())[1:3]
+
+    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple["GenericRBM", float]:
+        xp, columns = self.engine.xp, self.engine.asarray(np.flatnonzero(free))
+        counts = np.add.reduceat(free, self.visible.bounds[:-1], dtype=int)
+        sites = [
+            self.visible.sites[site]._replace(width=int(counts[site]))
+            for site in np.flatnonzero(counts)
+        ]
+        visible, known = Layer(sites, self.engine), self.floats(np.where(free, 0, state))[None]
+        parts = [self.weights[columns], self.visible_bias[columns], self.hidden_field(known)]
+        if not visible.is_discrete:
+            parts.append(self.precision[columns])
+        parameters = xp.concat([xp.reshape(part, (-1,)) for part in parts])
+        kind = fastest_kind(visible, self.hidden)
+        return kind(visible, self.hidden, parameters), -float(self.own_energy(known)[0])
 
     def exact_log_partition(self) -> float:
         return exact.solver(self).log_partition()
@@ -65,11 +100,14 @@ class GenericRBM(Bipartite):
             tops.append(self.draw_visible(hidden, random))
         return xp.concat(tops), xp.concat(bounds)
 
-    def start_ascent(self, centre: np.ndarray | None) -> ascent.Memory:
-        return ascent.start(self, centre, self.floats(np.zeros((2, *self.weights.shape))))
+    def start_ascent(self, mean: np.ndarray, centred: bool, smoothing: float) -> ascent.Memory:
+        return ascent.start(self, mean, centred, smoothing, self._zero_weight_moments())
+
+    def _zero_weight_moments(self) -> Array:
+        return self.floats(np.zeros((2, *self.weights.shape), np.float32))
 
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: ascent.Memory) -> None:
-        positive, mass = self.phase(data), float(data.weights.sum())
+        positive, mass = self._positive_phase(data), float(data.weights.sum())
         if fantasy is None:
             negative = mass * self.floats(exact.solver(self).negative_phase())
         else:
@@ -77,7 +115,48 @@ class GenericRBM(Bipartite):
         memory.follow(self.split(positive).hidden_bias / mass)
         ascent.ascend(self, positive - negative, rule, memory)
 
+    def _positive_phase(self, data: Batch) -> Array:
+        """The data's side of the gradient, with any missing cells summed out exactly."""
+        if data.free is None:
+            return self.phase(data)
+        gappy = data.free.any(axis=1)
+        total = self.phase(Batch(data.states, data.weights * ~gappy))
+        whole = self.split(total)
+        for state, weight, free in zip(*(part[gappy] for part in data), strict=True):
+            rest = self.conditioned(state, free)[0]
+            part = rest.split(weight * exact.solver(rest).negative_phase())
+            known = self.floats(state)[None]
+            total += self.summed_statistics(known, part.hidden_bias[None] / weight, weight[None])
+            whole.weights[free] += part.weights
+            whole.visible_bias[free] += part.visible_bias
+            if not rest.is_discrete:
+                whole.precision[free] += part.precision
+        return total
+
+    def for_scoring(self) -> "GenericRBM":
+        return self.in_double()
+
+    def fastest_copy(self) -> "GenericRBM":
+        parameters = self.engine.xp.astype(self.parameters, self.engine.xp.float32)
+        return fastest_kind(self.visible, self.hidden)(self.visible, self.hidden, parameters)
+
+    def for_exact_gradient(self) -> "GenericRBM":
+        return GenericRBM(self.visible, self.hidden, self.parameters)
+
+    def weight_norms(self) -> tuple[float, float]:
+        xp = self.engine.xp
+        sizes = xp.abs(self.weights) / ascent.column_scales(self)[:, None]
+        return float(xp.sum(sizes)), float(xp.sum(sizes * sizes))
+
     def has_diverged(self) -> bool:
         xp = self.engine.xp
         largest = xp.max(xp.abs(self.weights), axis=1) / xp.clip(self.precision, 1, None)
         return not (xp.all(xp.isfinite(self.parameters)) and xp.max(largest) < _LARGEST_SANE_WEIGHT)
+
+
+def fastest_kind(visible: Layer, hidden: Layer) -> type[GenericRBM]:
+    """The class that runs these layers fastest."""
+    from partita.models.rbm.fused import FusedRBM
+
+    fused = visible.engine.fused and visible.is_discrete and hidden.is_binary
+    return FusedRBM if fused else GenericRBM

@@ -1,0 +1,87 @@
+"""From an estimator's parameters and the user's data to a run that is ready to start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from partita.data.encoding import Encoding
+from partita.data.groups import find_exclusive_groups
+from partita.engine.device import Engine, Random
+from partita.engine.rows import Rows
+from partita.estimators import parameters
+from partita.estimators.fitted import binary_columns
+from partita.models.model import Model
+from partita.training import loop
+from partita.training.rules import Request
+from partita.training.split import Split, hold_out
+from partita.training.state import Training
+
+_TRIAL_EFFORT = 0.07
+
+Starter = Callable[[Encoding, Rows, Request, Random], Model]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit's data and wishes, under any encoding. ``fraction`` of None picks the hold-out."""
+
+    X: Any
+    X_val: Any
+    sample_weight: Any
+    families: Any
+    fraction: float | None
+    request: Request
+    start_model: Starter
+    engine: Engine
+    seed: int
+
+    def split(self, encoding: Encoding) -> Split:
+        rows = rows_of(encoding, self.X, self.sample_weight)
+        if self.X_val is not None:
+            return Split(rows, rows_of(encoding, self.X_val), rows)
+        families = self.families
+        if families is not None:
+            if np.shape(families) != rows.matrix.shape[:1]:
+                raise ValueError(
+                    f"families needs one label for each of {rows.matrix.shape[0]} rows."
+                )
+            families = np.asarray(families)[slice(None) if rows.numbers is None else rows.numbers]
+        return hold_out(rows, self.fraction, families, np.random.default_rng([self.seed, 1]))
+
+    def begin(self, encoding: Encoding, split: Split) -> Training:
+        random = self.engine.random(self.seed)
+        model = self.start_model(encoding, split.training, self.request, random)
+        return loop.begin(model, split, self.request, random)
+
+    def best_encoding(self, encoding: Encoding) -> Encoding:
+        """Merge exclusive binary columns into categorical ones, if a short trial favours that."""
+        split = self.split(encoding)
+        if split.validation is None:
+            return encoding
+        grouped = encoding.with_groups(find_exclusive_groups(split.everything.matrix))
+        if not grouped.groups:
+            return encoding
+        trial = replace(
+            self, request=replace(self.request, effort=_TRIAL_EFFORT * self.request.effort)
+        )
+        return max((encoding, grouped), key=trial.validation_score)
+
+    def validation_score(self, encoding: Encoding) -> float:
+        """The best validation log-likelihood of a run in which those rows never rejoin."""
+        training_rows, validation, _ = self.split(encoding)
+        split = Split(training_rows, validation, training_rows)
+        training = self.begin(encoding, split)
+        for _ in loop.train(training, split):
+            pass
+        emission = encoding.log_emission(self.X if self.X_val is None else self.X_val)
+        return training.best_score + float(np.mean(emission))
+
+
+def rows_of(encoding: Encoding, X: Any, sample_weight: Any = None, binary: Any = None) -> Rows:
+    """The encoded rows, less those of zero weight."""
+    matrix = encoding.encode(X)
+    weights = parameters.weights_of(sample_weight, matrix.shape[0])
+    numbers = None if weights is None or weights.all() else np.flatnonzero(weights)
+    return Rows(matrix, binary_columns(encoding) if binary is None else binary, numbers, weights)

@@ -1,0 +1,186 @@
+"""``fit`` and ``partial_fit``, for every kind of model."""
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from partita.data.encoding import Encoding
+from partita.engine.device import Random
+from partita.engine.rows import Rows
+from partita.estimators import parameters, progress
+from partita.estimators.fitted import Fitted
+from partita.estimators.fitting import Job, rows_of
+from partita.models.model import Model
+from partita.training import loop, rules
+from partita.training.rules import Request
+from partita.training.run import Run
+from partita.training.settings import Settings
+
+_STREAM_HALF_LIFE = 1000
+_REQUEST_NAMES = [field.name for field in fields(Request)]
+
+
+@dataclass
+class Stream:
+    """What ``partial_fit`` keeps between calls, and the parameters that it was made for."""
+
+    run: Run
+    settings: Settings
+    parameters: list[Any]
+
+
+class Trainable(BaseEstimator):
+    """Subclasses store their parameters, and supply ``_start_model``."""
+
+    random_state: Any
+    verbose: int
+    validation_fraction: Any
+    schedule: str
+    batch_size: Any
+    _stream: Stream | None
+
+    def _start_model(
+        self, encoding: Encoding, rows: Rows, request: Request, random: Random
+    ) -> Model:
+        raise NotImplementedError
+
+    def _infer_encoding(self, X: Any) -> Encoding:
+        raise NotImplementedError
+
+    def _may_group_columns(self) -> bool:
+        return False
+
+    def _choices(self) -> dict[str, Any]:
+        """What the model adds to ``settings_``."""
+        return {}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        families: Any = None,
+    ) -> Self:
+        """Maximise the likelihood of the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            NaN is a missing value, and is summed out.
+        y : ignored
+        sample_weight : array of shape (n_samples,), optional
+        X_val : like X, optional
+            Rows to tune on, which are never trained on. Without them a tuned run holds out
+            some rows of ``X``, which rejoin the training for its last part.
+        families : array of shape (n_samples,), optional
+            Rows with the same label stay on one side of that split.
+        """
+        parameters.check(self.get_params(deep=False))
+        request, fraction = parameters.request_of(self), self.validation_fraction or 0.0
+        if parameters.is_auto(fraction):
+            fraction = None if request.n_iter is None else 0.0
+        engine, seed = parameters.engine_of(self), parameters.seed_of(self.random_state)
+        job = Job(
+            X, X_val, sample_weight, families, fraction, request, self._start_model, engine, seed
+        )
+        encoding = self._infer_encoding(X)
+        if request.n_iter is None and self._may_group_columns():
+            encoding = job.best_encoding(encoding)
+        split = job.split(encoding)
+        training = job.begin(encoding, split)
+        states = loop.train(training, split)
+        if self.verbose:
+            progress.say(encoding.describe())
+            states = progress.shown(states)
+        for _ in states:
+            pass
+        model = training.best_model().fastest_copy()
+        self._adopt(Fitted(model, encoding, seed, training.samples, training.data_bound))
+        self.history_, self.n_iter_ = training.history, round(training.epochs)
+        self._note_settings(training.settings, training.position)
+        if self.verbose:
+            progress.say(progress.describe(self.settings_))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """One pass over ``X`` in minibatches, from the current weights.
+
+        The rate falls as 1 / sqrt(1 + updates / 1000), unless ``schedule="constant"``.
+        """
+        fitted, stream = getattr(self, "_fitted", None), getattr(self, "_stream", None)
+        current = [getattr(self, name, None) for name in _REQUEST_NAMES]
+        if stream is None or stream.parameters != current:
+            parameters.check(self.get_params(deep=False))
+            stream = None
+        encoding = fitted.encoding if fitted else self._infer_encoding(X)
+        rows = rows_of(encoding, X, sample_weight, fitted and fitted.binary)
+        seed = fitted.seed if fitted else parameters.seed_of(self.random_state)
+        n_updates = self.settings_.get("n_updates", 0) if fitted else 0
+        if stream is None:
+            stream = Stream(*self._open_stream(encoding, rows, fitted, seed + n_updates), current)
+        elif fitted:  # The weights are about to change in place, even if this call fails.
+            self._fitted = fitted.forgotten()
+        run, settings = stream.run, stream.settings
+        for _ in range(math.ceil(len(rows) / settings.batch_size)):
+            falling = self.schedule != "constant"
+            run.update(rows, settings, (1 + falling * n_updates / _STREAM_HALF_LIFE) ** -0.5)
+            n_updates += 1
+        if fitted is None or run.model is not fitted.model:
+            run.check(settings)
+            self._adopt(Fitted(run.model, encoding, seed), keep_history=fitted is not None)
+            self._note_settings(settings, n_updates)
+        self._stream, self.settings_["n_updates"] = stream, n_updates
+        return self
+
+    def _open_stream(
+        self, encoding: Encoding, rows: Rows, fitted: Fitted | None, seed: int
+    ) -> tuple[Run, Settings]:
+        request = replace(parameters.request_of(self), n_iter=1)
+        request = replace(request, batch_size=request.batch_size or 64)
+        random = parameters.engine_of(self).random(seed)
+        if fitted is None:
+            model, chains = self._start_model(encoding, rows, request, random), None
+        else:
+            model = fitted.model.fastest_copy()
+            chains = model.step(
+                rows.at_most(256, random.host).take(slice(None), random.host).states, random, 20
+            )
+        settings = rules.plan(request, rows, model)[0]
+        if request.tunes_penalty:  # A chunk says nothing of how many rows there are in all.
+            known = self.settings_ if fitted else {}
+            settings = replace(
+                settings, l1=known.get("l1", 0.0), l2=known.get("l2", min(settings.l2, 1e-4))
+            )
+        settings = replace(settings, batch_size=request.batch_size or settings.batch_size)
+        if chains is not None:
+            chains = chains[np.arange(settings.n_chains) % chains.shape[0]]
+        return Run.start(model, rows, settings, random, chains), settings
+
+    def _adopt(self, fitted: Fitted, keep_history: bool = False) -> None:
+        self._fitted, self._stream = fitted, None
+        self._random = fitted.model.engine.random(fitted.seed + 1)
+        self.encoding_, self.n_features_in_ = fitted.encoding, fitted.encoding.n_features
+        vars(self).pop("feature_names_in_", None)
+        if fitted.encoding.feature_names is not None:
+            self.feature_names_in_ = np.array(fitted.encoding.feature_names, dtype=object)
+        if not keep_history:
+            self.history_, self.n_iter_, self.settings_ = [], 0, self._choices()
+
+    def _note_settings(self, settings: Settings, n_updates: int) -> None:
+        chosen = {name: value for name, value in asdict(settings).items() if name in _REQUEST_NAMES}
+        self.settings_: dict[str, Any] = {**self._choices(), **chosen, "n_updates": n_updates}
+
+    @property
+    def _ready(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")

@@ -1,0 +1,88 @@
+"""Annealed importance sampling along a ladder (Neal 2001), forward and in reverse."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import logsumexp
+
+from partita.engine.arrays import Array, namespace
+from partita.engine.device import Engine, Random
+from partita.models.model import Ladder
+
+_SEGMENTS = 16
+_EVEN_SHARE = 0.2  # Of the steps, spread evenly whatever a pass has measured.
+
+
+@dataclass
+class Route:
+    """A ladder, a schedule for it, and the chains of the latest pass along it.
+
+    Each segment between two ``knots`` gets the same number of steps.
+    """
+
+    ladder: Ladder
+    engine: Engine
+    knots: np.ndarray = field(default_factory=lambda: np.linspace(0, 1, _SEGMENTS + 1))
+    n_steps: int = 0
+    states: Array = None
+    log_weights: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def forward(self, n_chains: int, n_steps: int, random: Random) -> "Route":
+        """One pass, whose mean weight is an unbiased estimate of Z; then refit the schedule."""
+        self.n_steps = n_steps
+        start = self.ladder.draw_base(n_chains, random)
+        self.states, parts = self._pass(start, self.schedule(n_steps), random)
+        base = self.engine.to_numpy(self.ladder.base_log_partition())
+        self.log_weights = base + parts.sum(axis=0)
+        if len(parts) == _SEGMENTS and n_chains > 1:
+            self._refit(parts)
+        return self
+
+    def backward(self, states: Array, random: Random) -> np.ndarray:
+        """Anneal back from true samples, whose mean weight is an unbiased estimate of 1 / Z."""
+        _, parts = self._pass(states, self.schedule(self.n_steps)[::-1], random)
+        return parts.sum(axis=0) - self.engine.to_numpy(self.ladder.base_log_partition())
+
+    def schedule(self, n_steps: int) -> np.ndarray:
+        return np.interp(np.linspace(0, _SEGMENTS, n_steps + 1), range(_SEGMENTS + 1), self.knots)
+
+    def _pass(self, states: Array, betas: np.ndarray, random: Random) -> tuple[Array, np.ndarray]:
+        parts = []
+        cuts = np.unique(np.linspace(0, len(betas) - 1, _SEGMENTS + 1).round().astype(int))
+        for start, stop in pairwise(cuts):
+            states, part = self.ladder.anneal(states, betas[start : stop + 1, None], random)
+            parts.append(self.engine.to_numpy(part))
+        return states, np.array(parts)
+
+    def _refit(self, parts: np.ndarray) -> None:
+        """Give each segment an equal part of the weights' spread, slow mixing included."""
+        centred = parts - parts.mean(axis=1, keepdims=True)
+        with_total = (centred * centred.sum(axis=0)).mean(axis=1)
+        length = np.sqrt(np.maximum(parts.var(axis=1), with_total)) + 1e-9
+        share = (1 - _EVEN_SHARE) * length / length.sum() + _EVEN_SHARE * np.diff(self.knots)
+        reached = np.concatenate([[0], np.cumsum(share)]) / share.sum()
+        self.knots = np.interp(np.linspace(0, 1, _SEGMENTS + 1), reached, self.knots)
+        self.knots[-1] = 1.0
+
+
+def log_mean(log_weights: np.ndarray) -> tuple[float, float]:
+    """The log of the mean weight, and the standard error of that logarithm."""
+    if not np.isfinite(log_weights).any():
+        return -np.inf, 0.0
+    value = float(logsumexp(log_weights) - np.log(len(log_weights)))
+    if len(log_weights) == 1:
+        return value, np.inf
+    return value, float(np.exp(log_weights - value).std(ddof=1) / np.sqrt(len(log_weights)))
+
+
+def resample(states: Array, log_weights: np.ndarray, count: int, random: Random) -> Array:
+    """Systematic draws in proportion to the weights, in random order."""
+    running = np.cumsum(np.exp(log_weights - log_weights.max()))
+    positions = (np.arange(1, count + 1) - random.host.random()) / count * running[-1]
+    return states[random.host.permutation(np.searchsorted(running, positions))]
+
+
+def joined(batches: list[Array]) -> Array:
+    """Batches of states as one, in a type that holds them all."""
+    return namespace(batches[0]).concat(batches)

@@ -1,0 +1,173 @@
+"""log Z to a tolerance, with checks that can fail."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from partita.engine.arrays import Array
+from partita.engine.device import Random
+from partita.models.model import Model
+from partita.partition.annealing import joined, log_mean
+from partita.partition.estimate import SIGMAS, Estimate
+from partita.partition.survey import Survey, broad_route
+
+# All costs are nominal seconds, a count of work.
+CHEAP_EXACT_COST = 2.0
+MAX_EXACT_COST = 120.0
+_PILOT_COST = 0.4
+_CHAINS = 256
+_CANDIDATES = 8
+_MAX_ROUNDS = 12
+_MIN_EFFECTIVE_CHAINS = 50
+_MAX_STATE_CELLS = 1 << 27
+
+
+class Evidence(NamedTuple):
+    """What data, or the model's own samples, tell the estimate.
+
+    ``typical`` states shape the base, ``starts`` seed the search for modes, and ``bound`` is a
+    certain lower bound on log Z.
+    """
+
+    typical: Array = None
+    starts: Array = None
+    bound: float = -math.inf
+
+
+def exact(model: Model) -> Estimate:
+    require_enumerable(model.exact_cost, "The exact log Z")
+    return Estimate.exact(model.exact_log_partition())
+
+
+def require_enumerable(cost: float, what: str, limit: float = MAX_EXACT_COST) -> None:
+    if cost > limit:
+        raise ValueError(
+            f"{what} needs every state of the smaller layer, and this model has too many. "
+            "The limit is about 30 binary units in that layer for log Z, and 20 for the gradient."
+        )
+
+
+def single_pass(
+    model: Model, evidence: Evidence, n_chains: int, n_steps: int, random: Random
+) -> Estimate:
+    """One forward pass with even temperatures. Most checks are not run, so it is not reliable."""
+    route = broad_route(model, evidence.typical, min(100, n_steps), random)
+    value, stderr = log_mean(route.forward(n_chains, n_steps, random).log_weights)
+    lower, upper = value - SIGMAS * stderr, value + SIGMAS * stderr
+    if evidence.bound > upper:
+        lower, upper = evidence.bound, math.inf
+    return Estimate(value, stderr, lower, upper, "ais", False)
+
+
+def explore(model: Model, evidence: Evidence, random: Random) -> Survey:
+    """Pilot runs that fit a schedule and find the modes."""
+    n_steps = int(np.clip(_PILOT_COST / (_CHAINS * model.sweep_cost), 64, 2000))
+    route = broad_route(model, evidence.typical, n_steps // 4, random)
+    route.forward(_CHAINS // 2, n_steps // 2, random).forward(_CHAINS, n_steps, random)
+    survey = Survey(model, [route], evidence.bound)
+    starts = [] if evidence.starts is None else [evidence.starts]
+    survey.search(joined([*starts, route.states[:32]]), _CANDIDATES, random)
+    return survey
+
+
+def settle(survey: Survey, tol: float, budget: float, random: Random) -> Estimate:
+    """Lengthen the routes until the bounds are within ``tol`` and every check passes.
+
+    Each round replaces the last. When the budget runs out first, the estimate still stands if
+    the checks pass and its standard error is within ``tol``.
+    """
+    model, goal = survey.model, min(tol / SIGMAS, 0.1)
+    floor = -math.inf  # What an earlier round has shown log Z to exceed.
+    # The pilots chose the routes, so their own weights would flatter them.
+    growth = _growth(survey, goal, least=1.0)
+    for round_number in range(_MAX_ROUNDS):
+        costs = [len(r.log_weights) * r.n_steps * model.sweep_cost for r in survey.routes]
+        planned = float(np.dot(costs, growth))
+        last = round_number == _MAX_ROUNDS - 1 or 3 * planned > budget
+        growth = np.where(growth > 0, np.maximum(growth * (budget / planned if last else 1), 1), 0)
+        growth = np.minimum(growth, 16)
+        budget -= float(np.dot(costs, growth))
+        _lengthen(survey, growth, random)
+        value, errors = survey.log_partition()
+        stderr = math.hypot(*errors)
+        floor = max(floor, _markov_bound(survey))
+        if stderr > goal and not last:
+            growth = _growth(survey, goal, least=0.0)
+            continue
+        reverse, reverse_error, ceiling = _reverse(survey, random)
+        agreed = abs(reverse - value) <= (SIGMAS + 0.5) * math.hypot(stderr, reverse_error) + 1e-3
+        complete = survey.search(survey.samples(32, random), _CANDIDATES // 2, random) == 0
+        consistent = max(survey.bound, floor) <= value + SIGMAS * stderr + 1e-3
+        enough = (
+            stderr <= max(tol, goal) and stderr**-2 >= _MIN_EFFECTIVE_CHAINS if stderr else True
+        )
+        if agreed and complete and consistent and enough:
+            lower, upper = max(value - SIGMAS * stderr, survey.bound), value + SIGMAS * stderr
+            # Single-precision fields leave an error that no number of chains removes.
+            slack = 1e-4 + 1e-6 * abs(value)
+            return Estimate(max(value, lower), stderr, lower - slack, upper + slack, "ais", True)
+        if last:
+            break
+        growth = np.full(len(survey.routes), 3.0)
+    lower = max(survey.bound, floor, _markov_bound(survey))
+    value = max(survey.log_partition()[0], lower)
+    upper = max(ceiling, value + SIGMAS * stderr) if complete and consistent else math.inf
+    return Estimate(value, stderr, lower, upper, "ais", False)
+
+
+def _growth(survey: Survey, goal: float, least: float) -> np.ndarray:
+    """The factor by which to multiply each route's work; 0 leaves a route as it is."""
+    errors = survey.log_partition()[1]
+    wanted = 1.4 * errors * errors.sum() / goal**2
+    return np.where(wanted > 1, np.clip(wanted, 2, 8), least)
+
+
+def _lengthen(survey: Survey, growth: np.ndarray, random: Random) -> None:
+    """Mostly more steps; but more chains too, as steps cannot mend shares that have frozen."""
+    most = max(_CHAINS, _MAX_STATE_CELLS // survey.model.width)
+    for route, factor in zip(survey.routes, growth, strict=True):
+        if factor:
+            before = len(route.log_weights)
+            n_chains = min(most, max(_CHAINS // 2, round(before * factor**0.35)))
+            n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
+            route.forward(n_chains, n_steps, random)
+
+
+def _markov_bound(survey: Survey) -> float:
+    """An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs."""
+    return survey.log_partition()[0] - math.log(1000)
+
+
+def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
+    """log Z by annealing back from the forward samples, its error, and an upper bound."""
+    values, errors, ceilings = [], [], []
+    for route, own in zip(survey.routes, survey.own_log_weights(), strict=True):
+        if np.isfinite(own).any():
+            starts = Survey(survey.model, [route]).samples(max(64, len(own) // 4), random)
+            log_weights = route.backward(starts, random)
+            inverse, error = log_mean(log_weights)
+            own_share = log_mean(own)[0] - log_mean(route.log_weights)[0]
+            values.append(own_share - inverse)
+            errors.append(error)
+            spread = SIGMAS * log_weights.std() / math.sqrt(len(log_weights))
+            ceilings.append(own_share - log_weights.mean() + spread)
+    total = float(np.logaddexp.reduce(values))
+    error = math.hypot(*(np.array(errors) * np.exp(np.array(values) - total)))
+    return total, error, float(np.logaddexp.reduce(ceilings))
+
+
+def population(survey: Survey, count: int, budget: float, random: Random) -> Array:
+    """About equilibrium states: fresh passes along every route, resampled by their weights."""
+    shares = np.exp(
+        [log_mean(own)[0] for own in survey.own_log_weights()]
+        - np.float64(survey.log_partition()[0])
+    )
+    routes, total = [], max(_CHAINS // 2, 2 * count)
+    most_steps = budget / (total * survey.model.sweep_cost)
+    for route, share in zip(survey.routes, shares, strict=True):
+        # The variance of the log-weights falls as 1 / steps, and 0.5 leaves most chains useful.
+        n_steps = np.clip(min(2 * route.n_steps * route.log_weights.var(), most_steps), 64, None)
+        routes.append(replace(route).forward(max(32, round(total * share)), int(n_steps), random))
+    return replace(survey, routes=routes).samples(count, random)

@@ -1,0 +1,127 @@
+"""Find where a model's mass lies, and an annealing route to each part of it.
+
+Annealing from one broad base can miss a mode altogether. The survey climbs to modes from many
+starts, anneals from a base fitted to each promising one, and keeps the routes that bring new
+mass. State space is then cut into cells, one a route, and Z is the sum of each route's unbiased
+estimate for its own cell.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp
+
+from partita.engine.arrays import Array, chunks
+from partita.engine.device import Random
+from partita.models.model import Ladder, Model
+from partita.partition.annealing import Route, joined, log_mean, resample
+
+_SETTLING_STEPS = 10
+_LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
+_NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
+_NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
+_WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
+
+
+@dataclass
+class Survey:
+    """Routes, the broad one first, and a certain lower bound on log Z.
+
+    A state belongs to the route whose ``signature``, a product distribution fitted to where
+    that route's chains ended, gives it the highest density.
+    """
+
+    model: Model
+    routes: list[Route]
+    bound: float = -np.inf
+    signatures: list[Ladder] = field(default_factory=list)
+
+    def cells(self, states: Array) -> np.ndarray:
+        if len(self.signatures) < 2:
+            return np.zeros(states.shape[0], int)
+        to_numpy = self.model.engine.to_numpy
+        return np.argmax([to_numpy(s.base_log_density(states)) for s in self.signatures], axis=0)
+
+    def own_log_weights(self) -> list[np.ndarray]:
+        """Each route's log-weights, with the chains that left its cell counted as zero."""
+        return [
+            np.where(self.cells(route.states) == cell, route.log_weights, -np.inf)
+            for cell, route in enumerate(self.routes)
+        ]
+
+    def log_partition(self) -> tuple[float, np.ndarray]:
+        """log Z, and each route's part of its standard error."""
+        values, errors = np.array([log_mean(weights) for weights in self.own_log_weights()]).T
+        total = float(logsumexp(values))
+        return total, errors * np.exp(values - total)
+
+    def population(self) -> tuple[Array, np.ndarray]:
+        """All chains, with log-weights that sum to Z."""
+        weights = [own - np.log(len(own)) for own in self.own_log_weights()]
+        return joined([route.states for route in self.routes]), np.concatenate(weights)
+
+    def samples(self, count: int, random: Random) -> Array:
+        return resample(*self.population(), count, random)
+
+    def search(self, starts: Array, n_candidates: int, random: Random) -> int:
+        """Climb from these and the model's own starts; return how many routes that adds."""
+        model, broad, before = self.model, self.routes[0], len(self.routes)
+        to_numpy = model.engine.to_numpy
+        batches = [*([] if starts is None else [starts]), *model.search_starts(random)]
+        tops, bounds = model.climb(model.step(joined(batches), random, _SETTLING_STEPS), random)
+        bounds = to_numpy(bounds)
+        self.bound = max(self.bound, float(bounds.max()))
+        for _ in range(n_candidates):
+            best = int(bounds.argmax())
+            if bounds[best] == -np.inf:
+                break
+            local = model.step(tops[np.full(_LOCAL_CHAINS, best)], random, _LOCAL_STEPS)
+            ladder = model.ladder(local)
+            edge = np.quantile(to_numpy(ladder.base_log_density(local)), 0.02)
+            visits = np.mean(to_numpy(ladder.base_log_density(broad.states)) >= edge)
+            if visits < _WELL_VISITED or bounds[best] > self.log_partition()[0]:
+                n_steps = min(broad.n_steps, max(64, broad.n_steps // 4))
+                self._offer(
+                    Route(ladder, model.engine).forward(_LOCAL_CHAINS, n_steps, random), random
+                )
+            # Each candidate stands for all the modes that are about as like it as its own chains.
+            density = to_numpy(ladder.base_log_density(tops))
+            bounds = np.where(density >= min(2 * edge, edge - 10), -np.inf, bounds)
+            bounds[best] = -np.inf
+        return len(self.routes) - before
+
+    def _offer(self, route: Route, random: Random) -> None:
+        known = self.signatures or [self.model.ladder(self.routes[0].states)]
+        own = self.model.ladder(resample(route.states, route.log_weights / 2, 64, random))
+        wider = Survey(self.model, [*self.routes, route], signatures=[*known, own])
+        # Without its best chain, so that one lucky weight is not taken for a mode.
+        offered = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])[0]
+        states, log_weights = self.population()
+        held = np.logaddexp.reduce(log_weights[wider.cells(states) == len(self.routes)])
+        if offered > max(held + _NEW_MASS, logsumexp(log_weights) - _NEGLIGIBLE):
+            self.routes, self.signatures = wider.routes, wider.signatures
+
+
+def broad_route(model: Model, typical: Array, n_steps: int, random: Random) -> Route:
+    """A route from a base like the ``typical`` states, or else like a short annealing's."""
+    if typical is None:
+        typical = Route(model.ladder(), model.engine).forward(128, n_steps, random).states
+    return Route(model.ladder(typical), model.engine)
+
+
+def distinct_rows_bound(model: Model, states: np.ndarray) -> float:
+    """Z is at least the sum of exp(-energy) over any distinct discrete states."""
+    if not model.is_discrete:
+        return -np.inf
+    precise = model.for_scoring()
+    parts = [
+        precise.energy(states[chunk]) for chunk in chunks(states.shape[0], model.row_footprint)
+    ]
+    return distinct_energies_bound(np.concatenate([[], *map(model.engine.to_numpy, parts)]))
+
+
+def distinct_energies_bound(energies: np.ndarray) -> float:
+    """Equal states have equal energies; unequal ones that share an energy only weaken the bound."""
+    energies = np.sort(energies)
+    distinct = energies[np.diff(energies, prepend=-np.inf) > 1e-9]
+    return float(logsumexp(-distinct)) if len(distinct) else -np.inf

@@ -1,0 +1,134 @@
+"""Negative phases: where the model's side of the gradient comes from."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from partita.engine.arrays import Array
+from partita.engine.device import Random
+from partita.engine.rows import Batch
+from partita.models.model import Model
+from partita.sampling.tempering import Replicas
+
+N_RUNGS = 8
+_RESPACE_EVERY = 100
+_RESERVOIR_PER_CHAIN = 10
+_FREEZE_BELOW, _RETREAT_BELOW = 0.3, 0.1
+
+
+@dataclass
+class Phase:
+    """The exact phase, which needs no chains, and the base of the others."""
+
+    chains: Array
+    rate_factor: float = 1.0
+    sweeps_per_step: ClassVar[float] = 1.0
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch | None:
+        """States from the model, which weigh as much as the data in all."""
+        return None
+
+    def retreat(self) -> Array | None:
+        """Parameters to go back to, once the chains have been left behind."""
+        return None
+
+    def _batch(self, data: Batch) -> Batch:
+        count = self.chains.shape[0]
+        return Batch(self.chains, np.full(count, data.weights.sum() / count))
+
+
+class Contrastive(Phase):
+    """CD-k: k steps from the data."""
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
+        return Batch(model.step(data.states, random, k), data.weights)
+
+
+class Persistent(Phase):
+    """Persistent CD: k steps from where the chains were."""
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
+        self.chains = model.step(self.chains, random, k)
+        return self._batch(data)
+
+
+@dataclass
+class Tempered(Phase):
+    """Parallel tempering, down to independent units that resemble the ``typical`` states."""
+
+    replicas: Any = None
+    typical: Array = None
+    sweeps_per_step: ClassVar[float] = 1.5 * N_RUNGS
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
+        if self.replicas is None:
+            self.typical = model.engine.asarray(data.states)
+        ladder = model.ladder(self.typical)
+        if self.replicas is None:
+            betas = np.linspace(0, 1, N_RUNGS) ** 0.5
+            self.replicas = Replicas.start(ladder, self.chains, betas, model.engine, random)
+        self.replicas.advance(ladder, k, random)
+        if self.replicas.rounds % _RESPACE_EVERY == 0:
+            self.replicas.respace()
+        self.chains = self.replicas.top
+        return self._batch(data)
+
+
+@dataclass
+class Trajectory(Phase):
+    """Parallel trajectory tempering (Béreux et al. 2024).
+
+    Chains swap with a reservoir of equilibrium samples of the last frozen checkpoint, so that
+    modes keep their shares even where no chain can cross between them.
+    """
+
+    frozen: Any = None
+    reservoir: Array = None
+    acceptance: float = 1.0
+    sweeps_per_step: ClassVar[float] = 4.0
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
+        if self.frozen is None or self.acceptance < _FREEZE_BELOW:
+            self._freeze(model, k, random)
+        self.acceptance = self._swap_and_move(model, k, random)
+        return self._batch(data)
+
+    def retreat(self) -> Array | None:
+        if self.acceptance >= _RETREAT_BELOW:
+            return None
+        self.rate_factor, self.acceptance = self.rate_factor / 2, 1.0
+        return self.frozen.parameters
+
+    def _freeze(self, model: Model, k: int, random: Random) -> None:
+        batches = []
+        for _ in range(_RESERVOIR_PER_CHAIN):
+            self._swap_and_move(model, k, random)
+            batches.append(self.chains)
+        self.reservoir = model.engine.xp.concat(batches)
+        self.frozen = model.with_parameters(model.parameters)
+        # A rate that was halved for a hard stretch recovers after it.
+        self.rate_factor = min(1.0, 1.02 * self.rate_factor)
+
+    def _swap_and_move(self, model: Model, k: int, random: Random) -> float:
+        xp, count, acceptance = model.engine.xp, self.chains.shape[0], 1.0
+        if self.frozen is not None:
+            members = random.host.choice(self.reservoir.shape[0], count, replace=False)
+            offers = self.reservoir[members]
+            both = xp.concat([self.chains, offers])
+            excess = model.energy(both) - self.frozen.energy(both)
+            chance = xp.exp(xp.clip(excess[:count] - excess[count:], None, 0))
+            swapped = (random.uniform((count,), chance.dtype) < chance)[:, None]
+            self.reservoir[members] = xp.where(swapped, self.chains, offers)
+            self.chains, acceptance = xp.where(swapped, offers, self.chains), float(xp.mean(chance))
+        self.chains = model.step(self.chains, random, k)
+        return acceptance
+
+
+PHASES: dict[str, type[Phase]] = {
+    "cd": Contrastive,
+    "pcd": Persistent,
+    "pt": Tempered,
+    "ptt": Trajectory,
+    "exact": Phase,
+}

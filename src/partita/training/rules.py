@@ -1,0 +1,137 @@
+"""Rules that turn the data's size, and what the user has set, into a plan for training.
+
+Work is counted in nominal seconds, which follow from sizes alone, so a seed fixes the result.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from partita.engine.rows import Rows
+from partita.models.model import Model
+from partita.partition.checked import require_enumerable
+from partita.training.phases import PHASES
+from partita.training.settings import Settings
+
+EFFORTS = {"fast": 0.125, "normal": 1.0, "best": 7.0}
+_MOST_WORK = 200.0  # At normal effort.
+_MOST_WEIGHTS = 20_000_000
+_MOST_GRADIENT_COST = 10.0
+_PSEUDO_COUNT = 0.2
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has set; None is left to the rules. ``effort`` multiplies the work."""
+
+    method: str | None = None
+    k: int | None = None
+    n_chains: int | None = None
+    batch_size: int | None = None
+    optimizer: str | None = None
+    learning_rate: float | None = None
+    momentum: float | None = None
+    l1: float | None = None
+    l2: float | None = None
+    centered: bool | None = None
+    schedule: str | None = None
+    n_iter: int | None = None
+    effort: float = 1.0
+
+    @property
+    def tunes_penalty(self) -> bool:
+        return self.l1 is None and self.l2 is None
+
+
+def work_for(rows: Rows, effort: float) -> float:
+    """More data earns more work, but far less than in proportion."""
+    cells = len(rows) * min(rows.width, 2000)
+    return effort * min(_MOST_WORK, 30 * (cells / 1e6) ** 0.45)
+
+
+def hidden_size(rows: Rows, request: Request, binary: bool) -> int:
+    """Wide, since the penalty silences the units that the data cannot support."""
+    effort = request.effort
+    # A run of given length may be the first of many calls to partial_fit.
+    n_rows = rows.effective_size if request.n_iter is None else max(rows.effective_size, 2000)
+    size = 7.5 * (n_rows * min(rows.width, 2000)) ** 0.25 * effort**0.35
+    size = min(size, 8 * rows.width * max(1, effort**0.35), max(64, _MOST_WEIGHTS / rows.width))
+    if not binary:
+        size = min(size / 2, rows.width)
+    step = 64 if size > 48 else 4 if size > 4 else 1  # The kernels work on 64 units at a time.
+    return max(1, round(size / step)) * step
+
+
+def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
+    """The settings, and the number of updates."""
+    tuned, n_rows = request.n_iter is None, len(rows)
+    work = work_for(rows, request.effort)
+    method = request.method or "pcd"
+    if method == "exact":
+        require_enumerable(model.exact_gradient_cost, 'method="exact"', _MOST_GRADIENT_COST)
+    optimizer = request.optimizer or ("adam" if request.learning_rate is None else "sgd")
+    roomy = tuned and work > 4000 * 256 * 12 * model.sweep_cost
+    batch_size = request.batch_size or (256 if roomy else 128)
+    if not tuned and request.batch_size is None:
+        batch_size = int(np.clip(n_rows * (request.n_iter or 1) // 1000, 16, 128))
+    n_chains = request.n_chains or (
+        max(batch_size, 64) if request.batch_size is None else batch_size
+    )
+    batch_size = min(batch_size, n_rows)
+    n_chains = batch_size if method == "cd" else n_chains
+
+    fixed, per_step = update_costs(model, method, batch_size, n_chains)
+    # Mixing and the number of updates both limit the fit, and share any extra work.
+    wanted_updates = 3000 * work**0.45
+    k = request.k or (
+        int(np.clip((work / wanted_updates - fixed) / per_step, 2, 50)) if tuned else 1
+    )
+    cost, redraw_every = fixed + k * per_step, 0
+    if tuned and request.method is None and 2 * model.exact_cost < 30 * cost:
+        k = request.k or 2
+        cost = fixed + k * per_step
+        redraw_every = math.ceil(2 * (model.exact_cost + 2e-4) / cost)
+        cost += (model.exact_cost + 2e-4) / redraw_every
+    if method == "exact":
+        cost = fixed + model.exact_gradient_cost + 3e-4
+    n_updates = (request.n_iter or 0) * math.ceil(n_rows / batch_size)
+    if tuned:
+        n_updates = max(200, round(work / cost))
+
+    plain = request.learning_rate is not None or not request.tunes_penalty
+    return Settings(
+        method=method,
+        k=k,
+        n_chains=n_chains,
+        batch_size=batch_size,
+        optimizer=optimizer,
+        learning_rate=request.learning_rate or _rate(optimizer, rows, model, batch_size),
+        # Momentum makes the weights outrun their chains, so only the exact gradient has any.
+        momentum=_given(request.momentum, 0.9 if (method, optimizer) == ("exact", "adam") else 0),
+        l1=_given(request.l1, 0.0),
+        l2=_given(request.l2, 0.0 if plain else min(1e-3, 0.5 / rows.effective_size)),
+        centered=request.centered is not False,
+        smoothing=_PSEUDO_COUNT / max(rows.effective_size, 20) if tuned else 0.0,
+        redraw_every=redraw_every,
+    ), n_updates
+
+
+def update_costs(model: Model, method: str, batch_size: int, n_chains: int) -> tuple[float, float]:
+    """The nominal seconds of an update with no steps, and of each step of its chains."""
+    fixed = model.update_cost + 1.3 * (batch_size + n_chains) * model.sweep_cost
+    return fixed, n_chains * model.sweep_cost * PHASES[method].sweeps_per_step
+
+
+def _rate(optimizer: str, rows: Rows, model: Model, batch_size: int) -> float:
+    """A step moves a hidden unit's input by the rate times the spread of the columns."""
+    mean, square = rows.moments
+    spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
+    rate = 0.07 * math.sqrt(batch_size / 128) / spread
+    return float(
+        f"{rate * (1 if model.is_discrete else 0.5) * (1 if optimizer == 'adam' else 8):.2g}"
+    )
+
+
+def _given(value: float | None, default: float) -> float:
+    return float(default if value is None else value)

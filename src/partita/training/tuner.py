@@ -1,0 +1,108 @@
+"""Decisions within one run: the penalty, the length, and what to do about a collapse."""
+
+from dataclasses import replace
+
+from partita.models.model import Model
+from partita.training.monitor import Monitor, Reading
+from partita.training.run import Run
+from partita.training.split import Split
+from partita.training.state import Training
+
+_PENALTY_CHECKS = 48
+_GAP_GAIN, _L1_SHARE = 1.6, 0.4
+_LEAST_L2_ROWS = 0.1
+_REJOIN_AT = 0.6
+_PATIENCE = 3
+_COLLAPSE_SHARE, _COLLAPSE_NATS = 0.2, 1.0
+_MOST_EXTRA_STAGES = 3
+
+
+def adapt_penalty(training: Training, monitor: Monitor, split: Split) -> None:
+    """Set the penalty from the gap between training and validation log-likelihood.
+
+    MacKay's evidence rule is l2 = effective parameters / (rows * |W|**2), and the gap estimates
+    effective parameters / rows. What the gap was before the model could overfit is the luck of
+    the split, and is subtracted.
+    """
+    request, settings, model = training.request, training.settings, training.run.model
+    if not request.tunes_penalty or split.validation is None or training.has_rejoined:
+        return
+    if training.gap_offset is None:
+        if training.epochs >= 2 or training.position >= min(300, training.n_updates // 20):
+            training.gap_offset = monitor.gap(model, training.side_random())
+    elif training.position % max(20, training.n_updates // _PENALTY_CHECKS) == 0:
+        gap = _GAP_GAIN * max(0.0, monitor.gap(model, training.side_random()) - training.gap_offset)
+        absolute, square = (norm + 1.0 for norm in model.weight_norms())
+        l2 = max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / split.training.effective_size)
+        l1 = _L1_SHARE * gap / absolute
+        # Rising at most threefold a step, so that a passing gap cannot wipe out the weights.
+        damping = min(1.0, 5 * max(settings.l2, 1 / split.training.effective_size) / l2)
+        training.settings = replace(
+            settings, l1=(settings.l1 + damping * l1) / 2, l2=(settings.l2 + damping * l2) / 2
+        )
+
+
+def review(training: Training, model: Model, reading: Reading, split: Split) -> None:
+    """Keep the best model, go back after a collapse, and finish once validation stalls."""
+    validated = reading.validation is not None and not training.has_rejoined
+    score = reading.validation if validated and reading.validation else reading.training
+    noise = 2 * min(reading.stderr, 0.25)
+    gained = score > training.best_score + max(noise / 2, 2e-4 * abs(score))
+    training.stages_without_gain = 0 if gained else training.stages_without_gain + 1
+    if _has_collapsed(training, reading):
+        _go_back(training, split)
+    elif score >= training.best_score - noise:
+        training.best_parameters, training.samples = 1 * model.parameters, reading.samples
+        training.best_score, training.best_training = score, reading.training
+    stages_left = training.n_stages - training.stage - 1
+    stalled = validated and training.stages_without_gain >= _PATIENCE and not training.n_collapses
+    if stalled and stages_left > training.stage + 1:
+        training.reschedule(2 * training.position, 2 * (training.stage + 1))
+        _note(training, "stalled")
+    due = stalled or training.position >= _REJOIN_AT * training.n_updates
+    if due and stages_left and not training.has_rejoined and split.everything is not split.training:
+        _rejoin(training, split)
+
+
+def _has_collapsed(training: Training, reading: Reading) -> bool:
+    """Whether both likelihoods fell: a stronger penalty lowers only the training one."""
+    allowed = max(_COLLAPSE_NATS, _COLLAPSE_SHARE * abs(training.best_training))
+    held_out = reading.training if training.has_rejoined else reading.validation
+    fell = held_out is None or held_out < training.best_score - allowed
+    return fell and reading.training < training.best_training - allowed
+
+
+def _go_back(training: Training, split: Split) -> None:
+    """Return to the best model, with fresh chains, a lower rate and more steps."""
+    request, settings, run = training.request, training.settings, training.run
+    training.n_collapses += 1
+    if request.learning_rate is None:
+        settings = replace(settings, learning_rate=settings.learning_rate / 2)
+    training.settings, training.warm_up_start = settings, training.position
+    chains = training.samples[
+        run.random.host.integers(len(training.samples), size=settings.n_chains)
+    ]
+    training.run = Run.start(training.best_model(), split.training, settings, run.random, chains)
+    if training.n_collapses <= _MOST_EXTRA_STAGES:
+        stage_length = training.position - training.stage_start
+        training.n_updates, training.n_stages = (
+            training.n_updates + stage_length,
+            training.n_stages + 1,
+        )
+    _note(training, "collapsed")
+
+
+def _rejoin(training: Training, split: Split) -> None:
+    training.has_rejoined, training.run.order = True, training.run.order[:0]
+    # From here on models compete on training rows, where the best one must not win by overfitting.
+    overfit = max(0.0, training.best_training - training.best_score - (training.gap_offset or 0))
+    training.best_score = training.best_training - overfit - 0.01 * abs(training.best_training)
+    if training.request.tunes_penalty:
+        share, settings = len(split.training) / len(split.everything), training.settings
+        training.settings = replace(settings, l1=share * settings.l1, l2=share * settings.l2)
+    _note(training, "rejoined")
+
+
+def _note(training: Training, event: str) -> None:
+    entry = training.history[-1]
+    entry["event"] = f"{entry['event']} {event}".strip()
