@@ -10,3 +10,13 @@ def data_dir():
     if "PARTITA_DATA" not in os.environ:
         pytest.skip("PARTITA_DATA is not set")
     return Path(os.environ["PARTITA_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _brief_tuned_runs(request, monkeypatch):
+    """Give self-tuning runs a tenth of their work, unless a test is marked ``full_effort``."""
+    if "full_effort" not in request.keywords:
+        from partita.training import rules
+
+        for name, effort in rules.EFFORTS.items():
+            monkeypatch.setitem(rules.EFFORTS, name, effort / 10)

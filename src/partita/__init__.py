@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from partita.estimators.boltzmann import BoltzmannMachine as BoltzmannMachine
+    from partita.estimators.classifier import RBMClassifier as RBMClassifier
     from partita.estimators.comparison import compare as compare
+    from partita.estimators.energy_model import EnergyModel as EnergyModel
     from partita.estimators.loading import load as load
     from partita.estimators.rbm import RBM as RBM
     from partita.partition.estimate import Estimate as Estimate
@@ -16,14 +19,17 @@ __version__ = "0.1.0"
 # Imported on first use, so that `partita --help` does not wait for Numba and scikit-learn.
 _HOMES = {
     "RBM": "estimators.rbm",
+    "BoltzmannMachine": "estimators.boltzmann",
+    "EnergyModel": "estimators.energy_model",
+    "RBMClassifier": "estimators.classifier",
     "Diagnostics": "sampling.diagnostics",
     "Estimate": "partition.estimate",
     "UnreliableEstimateError": "partition.estimate",
     "compare": "estimators.comparison",
     "load": "estimators.loading",
 }
-_MODULES = ("theory",)
-__all__ = list(_HOMES)
+_MODULES = ("plot", "report", "theory")
+__all__ = [name for name in _HOMES if name != "EnergyModel"]  # That one needs PyTorch.
 
 
 def __getattr__(name: str) -> Any:
@@ -35,4 +41,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    return [*_HOMES, *_MODULES]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy.special
 from array_api_compat import array_namespace
 
 Array: TypeAlias = Any
@@ -17,6 +18,11 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
+def special(array: Array) -> Any:
+    """The module of special functions for ``array``."""
+    return scipy.special if isinstance(array, np.ndarray) else namespace(array).special
+
+
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
     xp = namespace(x)
@@ -26,8 +32,10 @@ def softplus(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), accurate in both tails."""
-    with np.errstate(over="ignore"):
-        return 1 / (1 + namespace(x).exp(-x))
+    if not isinstance(x, np.ndarray):
+        return special(x).expit(x)
+    with np.errstate(over="ignore"):  # NumPy's exp is vectorised, and SciPy's expit is not.
+        return 1 / (1 + np.exp(-x))
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:

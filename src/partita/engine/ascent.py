@@ -1,4 +1,7 @@
-"""One step of gradient ascent, for arrays and for the kernels' vectors alike."""
+"""One step of gradient ascent, for arrays and for the kernels' vectors alike.
+
+Terms whose coefficient is 0 are skipped; a kernel's coefficients are symbols, which never are.
+"""
 
 from typing import Any, NamedTuple
 
@@ -17,12 +20,19 @@ class Rule(NamedTuple):
 
 def penalised(xp: Any, rule: Rule, gradient: Any, weights: Any) -> Any:
     """The gradient less that of ``l1 * |W| + l2 * W**2 / 2``."""
-    return gradient - weights * rule.l2 - xp.sign(weights) * rule.l1
+    if rule.l2:
+        gradient = gradient - weights * rule.l2
+    return gradient - xp.sign(weights) * rule.l1 if rule.l1 else gradient
 
 
 def step(xp: Any, rule: Rule, gradient: Any, first: Any, second: Any) -> tuple[Any, Any, Any]:
     """The change of the parameters, and the gradient's new first and second moments."""
-    first = first * rule.momentum + gradient
+    if rule.momentum:
+        gradient_sum = first = first * rule.momentum + gradient
+    else:
+        gradient_sum = gradient
+    if not rule.gain:
+        return gradient_sum * rule.rate, first, second
     # The tiny term keeps an idle parameter's moment out of the slow denormal range.
     second = second * rule.decay + (gradient * gradient + 1e-24) * rule.gain
-    return first * rule.rate / (xp.sqrt(second) + rule.epsilon), first, second
+    return gradient_sum * rule.rate / (xp.sqrt(second) + rule.epsilon), first, second

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from partita.engine.arrays import Array
+from partita.engine.rows import Rows
 
 
 @dataclass
@@ -26,6 +27,14 @@ class Random:
     def key(self) -> int:
         """A seed for a kernel or for another stream."""
         return int(self.host.bit_generator.random_raw()) >> 1
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"host": self.host.bit_generator.state}
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self.host.bit_generator.state = state["host"]
 
 
 @dataclass(frozen=True)
@@ -48,3 +57,11 @@ class Engine:
 
     def random(self, seed: int) -> Random:
         return Random(np.random.default_rng(seed))
+
+    def joined(self, batches: list[Array]) -> Array:
+        """Batches of states as one array, in a type that holds them all."""
+        return self.xp.concat([self.asarray(batch) for batch in batches])
+
+    def hold(self, rows: Rows) -> Rows:
+        """The same rows, kept where this engine reads batches fastest."""
+        return rows

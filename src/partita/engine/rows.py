@@ -1,6 +1,5 @@
 """A source of batches over dense, sparse or on-disk rows of statistics."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,11 +11,14 @@ from partita.engine.arrays import Array, chunks
 
 
 class Batch(NamedTuple):
-    """Rows of states with their weights. ``free`` marks missing cells, which hold 0."""
+    """Rows of states with their weights. ``free`` marks missing cells, which hold 0.
+
+    Weights and masks stay on the host, so that reading them never waits for a device.
+    """
 
     states: Array
-    weights: Array
-    free: Array | None = None
+    weights: np.ndarray
+    free: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Rows:
 
     def subset(self, positions: np.ndarray) -> "Rows":
         """The rows at these sorted positions."""
-        return Rows(self.matrix, self.binary, self._numbers(positions), self.weights)
+        return Rows(self.matrix, self.binary, self.numbers_of(positions), self.weights)
 
     def at_most(self, count: int, generator: np.random.Generator) -> "Rows":
         """A random subset, or all the rows when there are no more than ``count``."""
@@ -59,11 +61,11 @@ class Rows:
 
     def values(self, positions: slice | np.ndarray = slice(None)) -> Any:
         """The rows as they are stored, grey levels and gaps included."""
-        return self.matrix[self._numbers(positions)]
+        return self.matrix[self.numbers_of(positions)]
 
     def weights_of(self, positions: slice | np.ndarray = slice(None)) -> np.ndarray:
         if self.weights is not None:
-            return self.weights[self._numbers(positions)]
+            return self.weights[self.numbers_of(positions)]
         taken = range(len(self))[positions] if isinstance(positions, slice) else positions
         return np.ones(len(taken))
 
@@ -74,9 +76,6 @@ class Rows:
             stored = states.nnz if scipy.sparse.issparse(states) else states.shape
             states = binarised(states, self.binary, generator.random(stored, dtype=np.float32))
         return Batch(states, self.weights_of(positions), free)
-
-    def chunks(self) -> Iterator[slice]:
-        return chunks(len(self), self.width)
 
     @cached_property
     def total_weight(self) -> float:
@@ -103,7 +102,7 @@ class Rows:
         known = np.maximum(known, np.finfo(float).tiny)
         return first / known, np.where(self.binary, first, second) / known
 
-    def _numbers(self, positions: slice | np.ndarray) -> Any:
+    def numbers_of(self, positions: slice | np.ndarray) -> Any:
         return positions if self.numbers is None else self.numbers[positions]
 
 

@@ -223,6 +223,7 @@ class DensityEstimator(Trainable):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
         fitted, given = self._ready, self.get_params(deep=False)
+        given.update(checkpoint=None, device="cpu")  # These belong to a machine, not to a model.
         if not NATURAL.or_none().holds(given["random_state"]):
             given["random_state"] = fitted.seed
         header = {

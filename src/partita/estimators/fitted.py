@@ -13,7 +13,6 @@ from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.models.model import Model
 from partita.partition import checked
-from partita.partition.annealing import joined
 from partita.partition.checked import Evidence
 from partita.partition.estimate import Estimate
 from partita.partition.survey import Survey
@@ -82,7 +81,7 @@ class Fitted:
         starts = [states for states in (own.starts, extra.starts) if states is not None]
         evidence = Evidence(
             extra.typical if own.typical is None else own.typical,
-            joined(starts) if starts else None,
+            self.model.engine.joined(starts) if starts else None,
             max(own.bound, extra.bound),
         )
         survey = checked.explore(self.model, evidence, random)

@@ -1,6 +1,8 @@
 """Check an estimator's parameters, and turn them into what the core takes."""
 
+import importlib.util
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from numbers import Integral, Real
@@ -65,6 +67,7 @@ ALLOWED: dict[str, Allowed] = {
     "l1": _PENALTY.or_auto(),
     "l2": _PENALTY.or_auto(),
     "effort": one_of(*EFFORTS).or_auto(),
+    "checkpoint": Allowed("a path", lambda x: isinstance(x, str | os.PathLike)).or_none(),
     "n_jobs": number("a non-zero integer", lambda x: x != 0, Integral).or_none(),
 }
 
@@ -95,9 +98,22 @@ def request_of(estimator: Any) -> Request:
 
 def engine_of(estimator: Any) -> Engine:
     """All cores unless told otherwise; joblib's workers lower Numba's count to their share."""
+    if estimator.device != "cpu":
+        return torch_engine(str(estimator.device).removeprefix("torch:"))
     n_jobs, cores = estimator.n_jobs, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())  # type: ignore[attr-defined]
     n_jobs = -1 if n_jobs is None else int(n_jobs)
     return Engine(n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs))
+
+
+def torch_engine(device: str) -> Engine:
+    if importlib.util.find_spec("torch") is None:
+        raise ImportError(
+            f"The device {device!r} needs PyTorch. Install it with `pip install torch`, or install "
+            "Partita with its extra, partita[torch]."
+        )
+    from partita.engine.torch import TorchEngine
+
+    return TorchEngine(device=device)
 
 
 def seed_of(random_state: Any) -> int:

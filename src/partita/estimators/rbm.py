@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine as a scikit-learn estimator."""
 
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +71,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         About 1/8, 1 and 7 times the work.
     scale, binarize : float, optional
         Divide the data by ``scale``; then read values above ``binarize`` as 1.
+    checkpoint : path, optional
+        ``fit`` saves its run there as it goes, and resumes from that file if it exists.
+    device : str
+        "cpu" for the Numba kernels, or a PyTorch device such as "cuda" or "torch:cpu".
     n_jobs : int, optional
         Threads; by default all cores. Results do not depend on it.
 
@@ -113,6 +118,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         effort: str = "normal",
         scale: float | None = None,
         binarize: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -136,6 +143,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         self.effort = effort
         self.scale = scale
         self.binarize = binarize
+        self.checkpoint = checkpoint
+        self.device = device
         self.n_jobs = n_jobs
 
     @classmethod

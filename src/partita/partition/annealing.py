@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
-from partita.engine.arrays import Array, namespace
+from partita.engine.arrays import Array
 from partita.engine.device import Engine, Random
 from partita.models.model import Ladder
 
@@ -81,8 +81,3 @@ def resample(states: Array, log_weights: np.ndarray, count: int, random: Random)
     running = np.cumsum(np.exp(log_weights - log_weights.max()))
     positions = (np.arange(1, count + 1) - random.host.random()) / count * running[-1]
     return states[random.host.permutation(np.searchsorted(running, positions))]
-
-
-def joined(batches: list[Array]) -> Array:
-    """Batches of states as one, in a type that holds them all."""
-    return namespace(batches[0]).concat(batches)

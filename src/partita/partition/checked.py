@@ -9,7 +9,7 @@ import numpy as np
 from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.models.model import Model
-from partita.partition.annealing import joined, log_mean
+from partita.partition.annealing import log_mean
 from partita.partition.estimate import SIGMAS, Estimate
 from partita.partition.survey import Survey, broad_route
 
@@ -68,7 +68,7 @@ def explore(model: Model, evidence: Evidence, random: Random) -> Survey:
     route.forward(_CHAINS // 2, n_steps // 2, random).forward(_CHAINS, n_steps, random)
     survey = Survey(model, [route], evidence.bound)
     starts = [] if evidence.starts is None else [evidence.starts]
-    survey.search(joined([*starts, route.states[:32]]), _CANDIDATES, random)
+    survey.search(model.engine.joined([*starts, route.states[:32]]), _CANDIDATES, random)
     return survey
 
 

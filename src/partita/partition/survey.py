@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 from partita.engine.arrays import Array, chunks
 from partita.engine.device import Random
 from partita.models.model import Ladder, Model
-from partita.partition.annealing import Route, joined, log_mean, resample
+from partita.partition.annealing import Route, log_mean, resample
 
 _SETTLING_STEPS = 10
 _LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
@@ -58,7 +58,9 @@ class Survey:
     def population(self) -> tuple[Array, np.ndarray]:
         """All chains, with log-weights that sum to Z."""
         weights = [own - np.log(len(own)) for own in self.own_log_weights()]
-        return joined([route.states for route in self.routes]), np.concatenate(weights)
+        return self.model.engine.joined([route.states for route in self.routes]), np.concatenate(
+            weights
+        )
 
     def samples(self, count: int, random: Random) -> Array:
         return resample(*self.population(), count, random)
@@ -68,7 +70,9 @@ class Survey:
         model, broad, before = self.model, self.routes[0], len(self.routes)
         to_numpy = model.engine.to_numpy
         batches = [*([] if starts is None else [starts]), *model.search_starts(random)]
-        tops, bounds = model.climb(model.step(joined(batches), random, _SETTLING_STEPS), random)
+        tops, bounds = model.climb(
+            model.step(self.model.engine.joined(batches), random, _SETTLING_STEPS), random
+        )
         bounds = to_numpy(bounds)
         self.bound = max(self.bound, float(bounds.max()))
         for _ in range(n_candidates):

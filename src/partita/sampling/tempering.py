@@ -36,7 +36,7 @@ class Replicas:
             rungs.append(
                 ladder.anneal(rungs[-1], np.linspace(cooler, warmer, 9)[:, None], random)[0]
             )
-        states = engine.xp.concat([engine.asarray(rung, rungs[-1].dtype) for rung in rungs[::-1]])
+        states = engine.joined(rungs[::-1])
         heading = engine.asarray(np.zeros(states.shape[0], np.int8))
         n_gaps = len(betas) - 1
         return cls(
@@ -59,18 +59,21 @@ class Replicas:
     def advance(self, ladder: Ladder, n_steps: int, random: Random) -> None:
         """Offer swaps across the even or the odd gaps, in turn, then move on every rung."""
         xp, n_chains, n_rungs = self.engine.xp, self.n_chains, len(self.betas)
+        asarray = self.engine.asarray
         lower = np.arange(self.rounds % 2, n_rungs - 1, 2)
         partner = np.arange(n_rungs)
         partner[lower], partner[lower + 1] = lower + 1, lower
         own = np.repeat(self.betas, n_chains)
         gain = ladder.log_ratio(self.states, own, np.repeat(self.betas[partner], n_chains))
         gain = xp.reshape(gain, (n_rungs, n_chains))
+        leader = asarray(np.minimum(partner, np.arange(n_rungs)))
+        partner, gaps = asarray(partner), asarray(lower)
         chance = xp.exp(xp.clip(gain + gain[partner], None, 0))
         draws = random.uniform((n_rungs, n_chains), chance.dtype)
-        swapped = draws[np.minimum(partner, np.arange(n_rungs))] < chance
-        rows = self.engine.asarray(np.arange(n_rungs * n_chains).reshape(n_rungs, n_chains))
+        swapped = draws[leader] < chance
+        rows = asarray(np.arange(n_rungs * n_chains).reshape(n_rungs, n_chains))
         order = xp.reshape(xp.where(swapped, rows[partner], rows), (-1,))
-        self.accepted[lower] += xp.mean(chance[lower], axis=1)
+        self.accepted[gaps] += xp.mean(chance[gaps], axis=1)
         self.offered[lower] += 1
         self.rounds += 1
         self._follow(order)

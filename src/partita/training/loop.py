@@ -49,13 +49,15 @@ def train(training: Training, split: Split) -> Iterator[Training]:
     """Advance ``training`` to its end, yielding it wherever it could be saved and resumed."""
     monitor = monitor_of(training, split)
     while not training.is_finished:
-        rows = split.everything if training.has_rejoined else split.training
+        rows = training.run.model.engine.hold(
+            split.everything if training.has_rejoined else split.training
+        )
         stop = training.stage_end
         every = max(1, math.floor(_SECONDS_PER_YIELD / training.update_cost))
         while training.position < stop:
-            training.run.update(rows, training.settings, training.rate_factor)
+            n_rows = training.run.update(rows, training.settings, training.rate_factor)
             training.position += 1
-            training.epochs += training.settings.batch_size / len(rows)
+            training.epochs += n_rows / len(rows)
             if training.is_tuned and (stop - training.position) % _AVERAGE_EVERY == 0:
                 training.average_in()
             tuner.adapt_penalty(training, monitor, split)

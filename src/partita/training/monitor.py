@@ -9,7 +9,7 @@ from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.engine.rows import Batch, Rows
 from partita.models.model import Model
-from partita.partition.annealing import Route, joined
+from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
 from partita.partition.survey import Survey, distinct_rows_bound
 
@@ -96,7 +96,7 @@ class Monitor:
             )
             # Unweighted chains too, so that a mode which one route found is not forgotten.
             others = [route.states[:16] for route in survey.routes]
-            samples = joined([survey.samples(_KEPT_SAMPLES, random), *others])
+            samples = model.engine.joined([survey.samples(_KEPT_SAMPLES, random), *others])
         training, validation = (
             None if batch is None else self._mean_log_mass(model, batch, random) - log_z
             for batch in (self.training, self.validation)

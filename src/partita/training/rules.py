@@ -75,9 +75,7 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     batch_size = request.batch_size or (256 if roomy else 128)
     if not tuned and request.batch_size is None:
         batch_size = int(np.clip(n_rows * (request.n_iter or 1) // 1000, 16, 128))
-    n_chains = request.n_chains or (
-        max(batch_size, 64) if request.batch_size is None else batch_size
-    )
+    n_chains = request.n_chains or max(batch_size, 32)
     batch_size = min(batch_size, n_rows)
     n_chains = batch_size if method == "cd" else n_chains
 
@@ -88,8 +86,8 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
         int(np.clip((work / wanted_updates - fixed) / per_step, 2, 50)) if tuned else 1
     )
     cost, redraw_every = fixed + k * per_step, 0
-    if tuned and request.method is None and 2 * model.exact_cost < 30 * cost:
-        k = request.k or 2
+    if request.method is None and 2 * model.exact_cost < 30 * cost:
+        k = request.k or min(k, 2)
         cost = fixed + k * per_step
         redraw_every = math.ceil(2 * (model.exact_cost + 2e-4) / cost)
         cost += (model.exact_cost + 2e-4) / redraw_every
@@ -127,7 +125,7 @@ def _rate(optimizer: str, rows: Rows, model: Model, batch_size: int) -> float:
     """A step moves a hidden unit's input by the rate times the spread of the columns."""
     mean, square = rows.moments
     spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
-    rate = 0.07 * math.sqrt(batch_size / 128) / spread
+    rate = 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
     return float(
         f"{rate * (1 if model.is_discrete else 0.5) * (1 if optimizer == 'adam' else 8):.2g}"
     )

@@ -38,21 +38,22 @@ class Run:
             chains = model.ladder().draw_base(settings.n_chains, random)
         return cls(model, memory, PHASES[settings.method](chains), random)
 
-    def update(self, rows: Rows, settings: Settings, rate_factor: float = 1.0) -> None:
-        """One step along the positive phase less the negative phase."""
+    def update(self, rows: Rows, settings: Settings, rate_factor: float = 1.0) -> int:
+        """One step along the positive phase less the negative phase; returns the rows used."""
         data = self._next_batch(rows, settings)
         if settings.redraw_every and self.n_updates % settings.redraw_every == 0:
             self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)
-            return
+            return len(data.weights)
         self.n_updates += 1
         rate_factor *= self.phase.rate_factor
         rule = settings.rule(self.n_updates, rate_factor, float(data.weights.sum()))
         self.model.ascend(data, fantasy, rule, self.memory)
         if self.n_updates % _CHECK_EVERY == 0 or self.n_updates.bit_count() == 1:
             self.check(settings)
+        return len(data.weights)
 
     def check(self, settings: Settings) -> None:
         if self.model.has_diverged():

@@ -36,17 +36,20 @@ class Layer:
         self.is_binary, self.is_discrete = bool(self.binary.all()), not self.real.any()
         self.is_gaussian = bool((kinds == "gaussian").all())
         self.min_variance = np.repeat([site.min_variance for site in sites], widths)
-        self._parts: list[tuple[Unit, np.ndarray]] = []
+        self._parts: list[tuple[Unit, Array]] = []
         for kind, width in sorted({site[:2] for site in sites}):
             unit = Categorical(width) if kind == "categorical" else _ONE_COLUMN_UNITS[kind]
             columns = np.flatnonzero((kinds == kind) & (np.repeat(widths, widths) == width))
-            self._parts.append((unit, columns))
+            self._parts.append((unit, engine.asarray(columns)))
         self.log2_states = sum(len(c) // u.width * math.log2(u.n_states) for u, c in self._parts)
 
     def log_normaliser(self, field: Array, precision: Array, free: Array | None = None) -> Array:
         """The sum over the free sites, of shape (n_rows,)."""
         xp, total = self.engine.xp, 0.0
-        field = self._restricted(field, free)
+        field, free = (
+            self._restricted(field, free),
+            None if free is None else self.engine.asarray(free),
+        )
         for unit, columns in self._parts:
             terms = unit.log_normaliser(self._take(field, columns), self._take(precision, columns))
             if free is not None:
@@ -86,15 +89,16 @@ class Layer:
     def _restricted(self, field: Array, free: Array | None) -> Array:
         if free is None or not self.one_hot.any():
             return field
-        return self.engine.xp.where(self.engine.asarray(self.one_hot) & ~free, _EXCLUDED, field)
+        excluded = self.engine.asarray(self.one_hot) & ~self.engine.asarray(free)
+        return self.engine.xp.where(excluded, _EXCLUDED, field)
 
-    def _take(self, values: Array, columns: np.ndarray) -> Array:
+    def _take(self, values: Array, columns: Array) -> Array:
         if len(self._parts) == 1:
             return values
-        return self.engine.xp.take(values, self.engine.asarray(columns), axis=-1)
+        return values[..., columns]
 
     def _joined(self, name: str, values: Array, precision: Array, *extra: object) -> Array:
-        def part(unit: Unit, columns: np.ndarray) -> Array:
+        def part(unit: Unit, columns: Array) -> Array:
             method: Callable[..., Array] = getattr(unit, name)
             return method(self._take(values, columns), self._take(precision, columns), *extra)
 

@@ -2,28 +2,36 @@
 
 import math
 
-from scipy.special import erfcx, log_ndtr, ndtri_exp
-
-from partita.engine.arrays import Array, namespace
+from partita.engine.arrays import Array, namespace, special
 from partita.engine.device import Random
 from partita.units.gaussian import Gaussian
+
+_FAR = 35.0
 
 
 class ReLU(Gaussian):
     def log_normaliser(self, field: Array, precision: Array) -> Array:
-        return super().log_normaliser(field, precision) + log_ndtr(field * precision**-0.5)
+        return super().log_normaliser(field, precision) + special(field).log_ndtr(
+            field * precision**-0.5
+        )
 
     def mean(self, field: Array, precision: Array) -> Array:
         spread = precision**-0.5
         centre = field * spread
-        return spread * (centre + math.sqrt(2 / math.pi) / erfcx(-centre / math.sqrt(2)))
+        hazard = math.sqrt(2 / math.pi) / special(field).erfcx(-centre / math.sqrt(2))
+        return spread * (centre + hazard)
 
     def draw(self, field: Array, precision: Array, random: Random) -> Array:
         xp, spread = namespace(field), precision**-0.5
-        centre = field * spread
-        # The inverse of the tail function, in logarithms so that a far tail keeps its digits.
-        log_tail = log_ndtr(centre) + xp.log1p(-random.uniform(field.shape, field.dtype))
-        return spread * xp.clip(centre - ndtri_exp(log_tail), 0, None)
+        centre, share = (
+            xp.astype(field * spread, xp.float64),
+            1 - random.uniform(field.shape, xp.float64),
+        )
+        inverted = centre - special(field).ndtri(share * xp.exp(special(field).log_ndtr(centre)))
+        # Where the tail's mass underflows, it is exponential to a part in a thousand.
+        far = xp.log(share) / xp.clip(centre, None, -_FAR)
+        drawn = xp.clip(xp.where(centre < -_FAR, far, inverted), 0, None)
+        return spread * xp.astype(drawn, field.dtype)
 
     def field_for(self, mean: Array, precision: Array, smoothing: float) -> Array:
         # Within a fifth of the exact inverse, which is all that a starting point needs.

@@ -52,8 +52,11 @@ def start_from_data(
     weights *= spread
     weights *= np.where(visible.real, np.sqrt(precision), 1)[:, None]
     hidden_field = np.full(hidden.size, _SPARSE_BIAS if long_run and hidden.is_binary else 0.0)
-    hidden_mean = hidden.mean(hidden_field, np.ones(hidden.size))
-    visible_field = visible.field_for(mean, precision, 0.5 / max(n_rows, 2))
+    asarray, to_numpy = visible.engine.asarray, visible.engine.to_numpy
+    hidden_mean = to_numpy(hidden.mean(asarray(hidden_field), asarray(np.ones(hidden.size))))
+    visible_field = to_numpy(
+        visible.field_for(asarray(mean), asarray(precision), 0.5 / max(n_rows, 20))
+    )
     return assemble(
         visible,
         hidden,

@@ -57,29 +57,30 @@ def start(
 
 def ascend(model: Bipartite, gradient: Array, rule: Rule, memory: Memory) -> None:
     """Apply a gradient that is laid out like the parameters."""
-    xp, weights = model.engine.xp, model.weights
+    xp, weights, scale = model.engine.xp, model.weights, column_scales(model)
     pairs, visible, hidden, precision = model.split(gradient)
-    pairs = (
-        pairs - memory.visible_centre[:, None] * hidden - visible[:, None] * memory.hidden_centre
-    )
-    scale = column_scales(model)
-    scaled_weights = weights / scale[:, None]
-    pairs = ascent.penalised(xp, rule, pairs * scale[:, None], scaled_weights)
-    if not model.is_discrete:
+    if memory.centred:
+        left = xp.stack([memory.visible_centre, visible], axis=1)
+        pairs -= left @ xp.stack([hidden, memory.hidden_centre])
+    if model.is_discrete:
+        change = _step(
+            model, rule, ascent.penalised(xp, rule, pairs, weights), memory.weight_moments
+        )
+    else:
+        scaled_weights = weights / scale[:, None]
+        pairs = ascent.penalised(xp, rule, pairs * scale[:, None], scaled_weights)
         # The log-precision moves with the conditional means held, which is well conditioned.
         centred_bias = model.visible_bias + weights @ memory.hidden_centre
         held = xp.sum(scaled_weights * pairs, axis=1) + centred_bias * visible
         precision = (precision * model.precision + held) * model.floats(model.visible.real)
-    change = _step(model, rule, pairs, memory.weight_moments) * scale[:, None]
+        change = _step(model, rule, pairs, memory.weight_moments) * scale[:, None]
     weights += change
-    ascend_others(
-        model,
-        (visible * scale, hidden, precision),
-        (change @ memory.hidden_centre, memory.visible_centre @ change),
-        rule,
-        memory,
-        scale,
+    shifts = (
+        (change @ memory.hidden_centre, memory.visible_centre @ change)
+        if memory.centred
+        else (0, 0)
     )
+    ascend_others(model, (visible * scale, hidden, precision), shifts, rule, memory, scale)
     if not (model.is_discrete or model.hidden.is_discrete):
         _keep_finite(model)
 
@@ -134,7 +135,9 @@ def _keep_finite(model: Bipartite) -> None:
 
 
 def _step(model: Bipartite, rule: Rule, gradient: Array, moments: Array) -> Array:
-    change, moments[0], moments[1] = ascent.step(
-        model.engine.xp, rule, gradient, moments[0], moments[1]
-    )
+    change, first, second = ascent.step(model.engine.xp, rule, gradient, moments[0], moments[1])
+    if rule.momentum:
+        moments[0] = first
+    if rule.gain:
+        moments[1] = second
     return change

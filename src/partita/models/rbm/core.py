@@ -48,7 +48,7 @@ class Bipartite:
 
     @property
     def weights(self) -> Array:
-        return self.split(self.parameters).weights
+        return self._weights
 
     def split(self, vector: Array) -> Parts:
         n_visible, n_hidden = self.visible.size, self.hidden.size
@@ -74,10 +74,14 @@ class Bipartite:
         return self.engine.asarray(values, self.dtype)
 
     def hidden_field(self, states: Array) -> Array:
-        return self.floats(states) @ self.weights + self.hidden_bias
+        field = self.floats(states) @ self.weights
+        field += self.hidden_bias
+        return field
 
     def visible_field(self, hidden: Array) -> Array:
-        return self.floats(hidden) @ self.weights.T + self.visible_bias
+        field = self.floats(hidden) @ self.weights.T
+        field += self.visible_bias
+        return field
 
     def hidden_means(self, states: Array) -> Array:
         """E[h | v]."""
@@ -92,6 +96,12 @@ class Bipartite:
 
     def draw_visible(self, hidden: Array, random: Random, free: Array = None) -> Array:
         return self.visible.draw(self.visible_field(hidden), self.precision, random, free)
+
+    def clamped(self, drawn: Array, states: Array, free: Array) -> Array:
+        """The drawn values in the free cells, and the states' own elsewhere."""
+        if free is None:
+            return drawn
+        return self.engine.xp.where(self.engine.asarray(free), drawn, self.floats(states))
 
     def joint_energy(self, states: Array, hidden: Array) -> Array:
         """E(v, h)."""
@@ -140,4 +150,4 @@ class Bipartite:
 
 
 def _rebuild(kind: type, visible: Layer, hidden: Layer, parameters: Array) -> Any:
-    return kind(visible, hidden, visible.engine.xp.asarray(parameters, copy=True))
+    return kind(visible, hidden, 1 * visible.engine.asarray(parameters))

@@ -30,6 +30,10 @@ class FusedRBM(GenericRBM):
             self._tiles_are_ahead = False
         return self._parameters
 
+    @property
+    def weights(self) -> np.ndarray:
+        return self.split(self.parameters).weights
+
     @cached_property
     def up(self) -> np.ndarray:
         return tiled(self.weights)
@@ -75,6 +79,9 @@ class FusedRBM(GenericRBM):
 
     def for_scoring(self) -> "FusedRBM":
         return self
+
+    def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
+        return self.ladder().anneal(states, np.broadcast_to(1.0, (n_steps + 1, 1)), random, free)[0]
 
     def _ladder(self, base: Independent) -> Temperatures:
         return FusedTemperatures(self, base)

@@ -71,7 +71,11 @@ class GenericRBM(Bipartite):
         return exact.solver(self).samples(count, random)
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
-        return self.ladder().anneal(states, np.ones((n_steps + 1, 1)), random, free)[0]
+        states = self.floats(states)
+        for _ in range(n_steps):
+            drawn = self.draw_visible(self.draw_hidden(states, random), random, free)
+            states = self.clamped(drawn, states, free)
+        return states
 
     def ladder(self, states: Array = None) -> Temperatures:
         return self._ladder(own_biases(self) if states is None else resembling(self, states))
@@ -107,13 +111,19 @@ class GenericRBM(Bipartite):
         return self.floats(np.zeros((2, *self.weights.shape), np.float32))
 
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: ascent.Memory) -> None:
-        positive, mass = self._positive_phase(data), float(data.weights.sum())
+        mass = float(data.weights.sum())
         if fantasy is None:
-            negative = mass * self.floats(exact.solver(self).negative_phase())
+            gradient = self._positive_phase(data)
+            memory.follow(self.split(gradient).hidden_bias / mass)
+            gradient -= mass * self.floats(exact.solver(self).negative_phase())
         else:
-            negative = self.phase(fantasy)
-        memory.follow(self.split(positive).hidden_bias / mass)
-        ascent.ascend(self, positive - negative, rule, memory)
+            states = self.engine.xp.concat([self.floats(data.states), self.floats(fantasy.states)])
+            means = self.hidden_means(states)
+            memory.follow(self.floats(data.weights / mass) @ means[: len(data.weights)])
+            gradient = self.summed_statistics(
+                states, means, np.concatenate([data.weights, -fantasy.weights])
+            )
+        ascent.ascend(self, gradient, rule, memory)
 
     def _positive_phase(self, data: Batch) -> Array:
         """The data's side of the gradient, with any missing cells summed out exactly."""
@@ -122,9 +132,11 @@ class GenericRBM(Bipartite):
         gappy = data.free.any(axis=1)
         total = self.phase(Batch(data.states, data.weights * ~gappy))
         whole = self.split(total)
-        for state, weight, free in zip(*(part[gappy] for part in data), strict=True):
+        for state, weight, free in zip(
+            data.states[gappy], data.weights[gappy], data.free[gappy], strict=True
+        ):
             rest = self.conditioned(state, free)[0]
-            part = rest.split(weight * exact.solver(rest).negative_phase())
+            part = rest.split(self.floats(float(weight) * exact.solver(rest).negative_phase()))
             known = self.floats(state)[None]
             total += self.summed_statistics(known, part.hidden_bias[None] / weight, weight[None])
             whole.weights[free] += part.weights
@@ -150,7 +162,7 @@ class GenericRBM(Bipartite):
 
     def has_diverged(self) -> bool:
         xp = self.engine.xp
-        largest = xp.max(xp.abs(self.weights), axis=1) / xp.clip(self.precision, 1, None)
+        largest = xp.max(xp.abs(self.weights), axis=1) / xp.clip(self.precision, 1.0, None)
         return not (xp.all(xp.isfinite(self.parameters)) and xp.max(largest) < _LARGEST_SANE_WEIGHT)
 
 

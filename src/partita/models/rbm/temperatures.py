@@ -105,12 +105,13 @@ class Temperatures:
         total = self.model.visible.log_normaliser(field, precision, free)
         if free is None:
             return total
-        return total - self._own_energy(self.model.floats(states) * ~free, self.base)
+        return total - self._own_energy(
+            self.model.floats(states) * self.model.floats(~free), self.base
+        )
 
     def _draw_visible(
         self, field: Array, precision: Array, random: Random, states: Array, free: Array
     ) -> Array:
-        drawn = self.model.visible.draw(field, precision, random, free)
-        if free is None:
-            return drawn
-        return self.model.engine.xp.where(free, drawn, self.model.floats(states))
+        return self.model.clamped(
+            self.model.visible.draw(field, precision, random, free), states, free
+        )

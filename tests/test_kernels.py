@@ -1,0 +1,102 @@
+"""The fused kernels against the generic array code."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import expit
+
+from partita.engine.ascent import Rule
+from partita.engine.device import Engine
+from partita.engine.rows import Batch
+from partita.models.rbm import assemble
+from partita.models.rbm.fused import FusedRBM
+from partita.units.layer import Layer
+from partita.units.site import Site
+
+BIT = Site("binary")
+sizes = st.sampled_from([1, 5, 63, 64, 65, 130])
+quick = settings(derandomize=True, max_examples=25, deadline=None)
+
+
+def both(sites, n_hidden, spread=0.4):
+    """The same model on the kernels and on array code, and some of its states."""
+    rng, width = np.random.default_rng(n_hidden), sum(site.width for site in sites)
+    weights = rng.normal(0, spread, (width, n_hidden)).astype(np.float32)
+    biases = rng.normal(size=width), rng.normal(size=n_hidden)
+    fused, generic = (
+        assemble(Layer(sites, engine), Layer([BIT] * n_hidden, engine), weights, *biases)
+        for engine in (Engine(2), Engine(2, fused=False))
+    )
+    assert isinstance(fused, FusedRBM)
+    assert not isinstance(generic, FusedRBM)
+    return fused, generic, generic.ladder().draw_base(150, Engine().random(0)).astype(np.uint8)
+
+
+@quick
+@given(sizes, sizes, st.booleans())
+def test_energy_means_and_work(n_sites, n_hidden, one_hot):
+    fused, generic, states = both([BIT] * n_sites + [Site("categorical", 7)] * one_hot, n_hidden)
+    for rows in (states, scipy.sparse.csr_array(states), np.asfortranarray(states, float)):
+        np.testing.assert_allclose(fused.energy(rows), generic.energy(states), atol=2e-4)
+        np.testing.assert_allclose(
+            fused.hidden_means(rows), generic.hidden_means(states), atol=1e-5
+        )
+    before, after = np.random.default_rng(0).random((2, len(states)))
+    ours, theirs = (m.ladder(states).log_ratio(states, before, after) for m in (fused, generic))
+    np.testing.assert_allclose(ours, theirs, atol=5e-4)
+
+
+@quick
+@given(sizes, sizes, st.booleans(), st.booleans())
+def test_update(n_visible, n_hidden, centred, adam):
+    fused, generic, states = both([BIT] * n_visible, n_hidden)
+    rule = Rule(0.01, 0.9, 0.99, 0.01, 1e-3, 1e-3, 1e-2) if adam else Rule(0.1, 0.5, l2=0.01)
+    data = Batch(states[:70], np.random.default_rng(0).dirichlet(np.ones(70)))
+    for model in (fused, generic):
+        memory = model.start_ascent(states.mean(axis=0), centred, 0.01)
+        for _ in range(3):
+            model.ascend(data, Batch(states[70:], np.full(80, 1 / 80)), rule, memory)
+    np.testing.assert_allclose(fused.parameters, generic.parameters, atol=3e-4)
+    # Both orientations of the tiles must have followed.
+    moved = [m.step(states, Engine().random(1), 3) for m in (fused, fused.fastest_copy())]
+    np.testing.assert_array_equal(*moved)
+
+
+@pytest.mark.parametrize("shape", [(3, 70), (7, 7), (200, 13), (9, 20), (40, 19)])
+def test_enumeration(shape):
+    fused, generic, _ = both([BIT] * shape[0], shape[1], spread=2)
+    assert fused.exact_log_partition() == pytest.approx(generic.exact_log_partition(), rel=1e-12)
+
+
+def test_sweeps_over_many_words_and_kinds():
+    fused, generic, states = both([BIT] * 61 + [Site("categorical", 5), BIT] * 12, 70, 0.25)
+    start, n = np.tile(states[:1], (20_000, 1)), 20_000
+    free = np.tile(np.repeat(np.arange(85) % 3 > 0, np.diff(fused.visible.bounds)), (n, 1))
+    ours, theirs, one_step = (
+        model.step(start, Engine().random(seed), steps, free)
+        for seed, (model, steps) in enumerate([(fused, 4), (generic, 4), (fused, 1)])
+    )
+    np.testing.assert_array_equal(ours[~free], start[~free])
+
+    def largest_z(a, b):
+        return (abs(a.mean(0) - b.mean(0)) / np.sqrt((a.var(0) + b.var(0) + 1e-9) / n)).max()
+
+    assert largest_z(ours, theirs) < 4.5 < largest_z(one_step, theirs)
+
+
+def test_draws_are_independent_and_right_in_the_tails():
+    engine, n = Engine(2), 200_000
+    bias = np.concatenate([np.zeros(128), np.linspace(-9, 9, 64)])
+    layers = Layer([BIT] * len(bias), engine), Layer([BIT], engine)
+    model = assemble(*layers, np.zeros((len(bias), 1), np.float32), bias, np.zeros(1))
+    draws = model.step(np.zeros((n, len(bias)), np.uint8), engine.random(0))
+    tails = stats.binom(n, expit(bias))
+    assert np.minimum(tails.cdf(draws.sum(0)), tails.sf(draws.sum(0) - 1.0)).min() > 1e-5
+    signs = 2 * np.hstack([draws[1:, :128], draws[:-1, :128]]).astype(np.float32) - 1
+    z = (signs.T @ signs)[np.triu_indices(256, 1)] / np.sqrt(n - 1)
+    assert abs(z).max() < 5.3
+    ones = draws[:, :64].sum(axis=1)
+    assert abs(ones.var() / 16 - 1) < 4 * np.sqrt(2 / n)

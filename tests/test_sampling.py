@@ -1,0 +1,66 @@
+"""Equilibrium draws from models too large to enumerate."""
+
+import numpy as np
+import pytest
+import truth
+from scipy.special import comb, softmax
+
+from partita import RBM
+from partita.engine.device import Engine
+from partita.sampling.diagnostics import autocorrelation_time, r_hat
+from partita.sampling.tempering import Replicas
+
+
+def test_gibbs_is_enough_where_it_mixes():
+    blocks = [truth.random_parameters(5, 5, n, 0.7) for n in range(8)]
+    weights = np.zeros((40, 40))
+    for n, block in enumerate(blocks):
+        weights[5 * n : 5 * n + 5, 5 * n : 5 * n + 5] = block[0]
+    rbm = RBM.from_weights(weights, *(np.concatenate([b[n] for b in blocks]) for n in (1, 2)))
+    rows, diagnostics = rbm.sample(10_000, random_state=0, return_diagnostics=True)
+    assert (diagnostics.method, diagnostics.mixed) == ("gibbs", True)
+    p = np.exp(truth.log_probabilities(*blocks[0]))
+    assert truth.fits_distribution(truth.numbers(rows[:, :5]), p)
+    assert not truth.fits_distribution(truth.numbers(rows[:, 5:10]), p)
+
+
+def test_tempering_gives_far_modes_their_shares():
+    weights, b, c = truth.two_wells()
+    on = np.arange(61)
+    p = softmax(np.log(comb(60, on)) + b[0] * on + 40 * np.logaddexp(0, weights[0, 0] * on + c[0]))
+    rbm = RBM.from_weights(weights, b, c, random_state=0)
+    rows, diagnostics = rbm.sample(3000, return_diagnostics=True)
+    share, tolerance = p[31:].sum(), 4 * np.sqrt(0.25 / 3000)
+    assert np.mean(rows.sum(axis=1) > 30) == pytest.approx(share, abs=tolerance)
+    assert diagnostics.method == "tempering"
+    assert diagnostics.round_trips > 0
+    assert diagnostics.swap_rates.min() > 0.05
+    plain = rbm.gibbs(np.random.default_rng(0).random((3000, 60)) < 0.5, 200)
+    assert abs(np.mean(plain.sum(axis=1) > 30) - share) > tolerance
+
+
+def test_swaps_leave_the_target_unchanged():
+    parameters, random = truth.random_parameters(6, 4, spread=1.5), Engine().random(0)
+    model = RBM.from_weights(*parameters)._fitted.model
+    ladder, start = model.ladder(), np.zeros((20_000, 6), np.uint8)
+    replicas = Replicas.start(ladder, start, np.linspace(0, 1, 4), model.engine, random)
+    for _ in range(60):
+        replicas.advance(ladder, 1, random)
+    p = np.exp(truth.log_probabilities(*parameters))
+    assert truth.fits_distribution(truth.numbers(replicas.top), p)
+    assert not truth.fits_distribution(truth.numbers(replicas.states[40_000:60_000]), p)
+
+
+def test_diagnostics_on_an_autoregression():
+    rng = np.random.default_rng(0)
+    traces = rng.normal(size=(2000, 50, 1))
+    for t in range(1, 2000):
+        traces[t] = 0.8 * traces[t - 1] + 0.6 * traces[t]
+    assert autocorrelation_time(traces) == pytest.approx(1.8 / 0.2, rel=0.1)
+    assert r_hat(traces) < 1.01 < 1.3 < r_hat(traces + rng.normal(size=(50, 1)))
+
+
+def test_a_seed_repeats_and_no_seed_goes_on():
+    rbm = RBM.from_weights(*truth.random_parameters(40, 40, spread=0.2), random_state=0)
+    np.testing.assert_array_equal(rbm.sample(5, random_state=1), rbm.sample(5, random_state=1))
+    assert (rbm.sample(5) != rbm.sample(5)).any()
