@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from partita.data.encoding import Encoding
-from partita.data.tables import as_table, cells
+from partita.data.tables import as_floats, as_table, cells
 
 MOST_ROWS = 2000
 _MOST_CELLS, _FEWEST_ROWS = 1 << 23, 100
@@ -23,6 +23,19 @@ def plain_encoding(model: Any) -> Encoding:
         raise TypeError(f"This needs a model of the rows alone, not a {type(model).__name__}.")
     check_is_fitted(model)
     return replace(model.encoding_, groups=())
+
+
+def is_numeric(encoding: Encoding) -> bool:
+    return not any(isinstance(label, str) for each in encoding.columns for label in each.labels)
+
+
+def pixels_of(rows: Any, count: int) -> np.ndarray:
+    """The first rows as floats, in the user's own scale."""
+    block = cells(as_table(rows), slice(count))
+    try:
+        return as_floats(block)
+    except ValueError as error:
+        raise ValueError(f"Images need numbers: {error}.") from None
 
 
 def affordable_rows(encoding: Encoding, most: int = MOST_ROWS) -> int:

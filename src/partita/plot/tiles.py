@@ -8,8 +8,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from partita.data.encoding import Encoding
-from partita.data.tables import as_floats, as_table, cells
-from partita.plot.numeric import plain_encoding, strongest_units, unit_weights
+from partita.plot.numeric import (
+    is_numeric,
+    pixels_of,
+    plain_encoding,
+    strongest_units,
+    unit_weights,
+)
 from partita.plot.style import LITERAL, axes_or_new, shortened
 
 Shape = tuple[int, ...]
@@ -31,11 +36,7 @@ def images(
     if getattr(rows, "ndim", 2) == 3:
         shape, rows = shape or rows.shape[1:], np.asarray(rows[:count])
         rows = rows.reshape(len(rows), -1)
-    block = cells(as_table(rows), slice(count))
-    try:
-        pixels = as_floats(block)
-    except ValueError as error:
-        raise ValueError(f"Images need numbers: {error}.") from None
+    pixels = pixels_of(rows, count)
     return _draw_grid(pixels, shape or square(pixels.shape[1]), ax, "Greys")
 
 
@@ -49,7 +50,7 @@ def filters(
     """
     weights, encoding = unit_weights(model), plain_encoding(model)
     units = strongest_units(weights, count)
-    if shape is None and encoding.feature_names is None and _is_numeric(encoding):
+    if shape is None and encoding.feature_names is None and is_numeric(encoding):
         shape = square(len(encoding.sites))
     if shape is None:
         return _draw_heat_map(weights[units], units, encoding, axes_or_new(ax))
@@ -63,13 +64,9 @@ def square(n_pixels: int) -> Shape | None:
     return (side, side) if side * side == n_pixels else None
 
 
-def _is_numeric(encoding: Encoding) -> bool:
-    return not any(isinstance(label, str) for each in encoding.columns for label in each.labels)
-
-
 def _per_pixel(weights: np.ndarray, encoding: Encoding) -> np.ndarray:
     """One number a column. For one-hot grey levels it is the weights' trend with the level."""
-    if not _is_numeric(encoding):
+    if not is_numeric(encoding):
         raise ValueError("Images need numbers, but this model's columns hold labels.")
     pixels, start = np.zeros((len(weights), encoding.n_features)), 0
     for position, column in enumerate(encoding.columns):

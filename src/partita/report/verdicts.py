@@ -1,0 +1,139 @@
+"""Plain judgements of a model, each with the numbers behind it."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from partita.partition.estimate import Estimate
+from partita.plot.curve import readings
+from partita.report.measures import Neighbours, Scores, standard_error
+from partita.sampling.diagnostics import MIXED_R_HAT, Diagnostics
+
+_LEAST_NATS = 0.05
+"""Smaller differences in log-likelihood are of no account."""
+_DEAD_RANGE, _MOST_DEAD_SHARE = 0.05, 0.25
+
+
+class Verdict(NamedTuple):
+    topic: str
+    status: Literal["good", "warning", "unknown"]
+    headline: str
+    detail: str
+
+
+def likelihood(scores: Scores, baseline: np.ndarray, has_training_rows: bool) -> Verdict:
+    """Compare row by row, allowing for the bounds of log Z and for the choice of rows."""
+    (values, log_z), gains = scores, scores.values - baseline
+    mean, margin = values.mean(), 2 * standard_error(gains)
+    lower, upper = mean + log_z.value - log_z.upper, mean + log_z.value - log_z.lower
+    score = f"{mean:.2f}" if log_z.reliable else _between(lower, upper)
+    source = "the training rows" if has_training_rows else "these same rows, which favours them"
+    detail = (
+        f"The model scores {score} nats per row on {len(values):,} rows. Independent columns, "
+        f"fitted to {source}, score {baseline.mean():.2f}. "
+        "These rows count as held-out only if the model never trained on them."
+    )
+    if lower - margin > baseline.mean() + _LEAST_NATS:
+        gain = f"{gains.mean():.2f}" if log_z.reliable else f"{lower - baseline.mean():.2f} or more"
+        return Verdict("Likelihood", "good", f"Beats independent columns by {gain} nats", detail)
+    if upper + margin < baseline.mean() - _LEAST_NATS:
+        return Verdict("Likelihood", "warning", "Worse than independent columns", detail)
+    if not log_z.reliable:
+        return Verdict("Likelihood", "unknown", "The bounds are too wide to tell", detail)
+    return Verdict("Likelihood", "warning", "No clear gain over independent columns", detail)
+
+
+def overfitting(model: Any, held_out: Scores, training: Scores | None, gain: float) -> Verdict:
+    """Warn when the training rows' lead exceeds ``gain``, the lead over independent columns."""
+    if training is not None:
+        seen, unseen = training.values + training.log_z.value, held_out.values
+        gap = seen.mean() - unseen.mean() - held_out.log_z.value
+        noise, where = 2 * math.hypot(standard_error(seen), standard_error(unseen)), "these rows"
+    elif validated := readings(model, "validation"):
+        best, last = max(validated, key=lambda entry: entry["validation"]), validated[-1]
+        # A self-tuning run returns its best stage, and a run of fixed length its last.
+        kept = best if getattr(model, "n_iter", None) == "auto" else last
+        gap, noise = kept["training"] - kept["validation"], 2 * standard_error(held_out.values)
+        where = f"the validation rows at epoch {kept['epoch']:.0f}"
+    else:
+        detail = "This needs the training rows and other rows, or a fit with validation rows."
+        return Verdict("Overfitting", "unknown", "Not checked", detail)
+    detail = (
+        f"Training rows score {abs(gap):.2f} nats {'more' if gap >= 0 else 'less'} than {where}. "
+        f"The limit is the model's gain over independent columns, {max(gain, 0):.2f}."
+    )
+    if gap - noise > max(gain, _LEAST_NATS):
+        advice = " Try a larger l2, fewer parameters or more rows."
+        return Verdict("Overfitting", "warning", "Much of the fit is memorised", detail + advice)
+    headline = "Most of the fit carries over" if gap < gain else "No clear sign of overfitting"
+    return Verdict("Overfitting", "good", headline, detail)
+
+
+def partition(log_z: Estimate) -> Verdict:
+    if log_z.method == "exact":
+        return Verdict("log Z", "good", "Exact", f"log Z is {log_z.value:.4f}.")
+    bounds = _between(log_z.lower, log_z.upper)
+    if log_z.reliable:
+        detail = f"Annealing gives {log_z.value:.2f}, and puts it {bounds}."
+        return Verdict("log Z", "good", "Estimated, and every check passed", detail)
+    detail = f'A check failed, so log Z is known only to be {bounds}. Try effort="best".'
+    return Verdict("log Z", "warning", "Not settled", detail)
+
+
+def mixing(diagnostics: Diagnostics) -> Verdict:
+    if diagnostics.method == "exact":
+        detail = "The model is small enough to sample without chains."
+        return Verdict("Mixing", "good", "Samples are exact", detail)
+    chains = "Tempered chains" if diagnostics.method == "tempering" else "Gibbs chains"
+    detail = f"{chains} have an R-hat of {diagnostics.r_hat:.2f}; under {MIXED_R_HAT} is mixed. "
+    if diagnostics.mixed:
+        detail += f"Their autocorrelation time is {diagnostics.autocorrelation_time:.0f} sweeps."
+        return Verdict("Mixing", "good", "The chains agree", detail)
+    detail += "The share of each mode among the samples rests on the chains' annealed start."
+    return Verdict("Mixing", "warning", "The chains mix slowly", detail)
+
+
+def dead_units(activations: np.ndarray) -> Verdict:
+    n_rows, n_units = activations.shape
+    n_dead = int((np.ptp(activations, axis=0) < _DEAD_RANGE).sum())
+    detail = (
+        f"A unit is dead if its mean activation varies by under {_DEAD_RANGE} "
+        f"over these {n_rows:,} rows."
+    )
+    if n_dead > _MOST_DEAD_SHARE * n_units:
+        headline, advice = f"{n_dead} of {n_units} are dead", " Fewer units may do as well."
+        return Verdict("Hidden units", "warning", headline, detail + advice)
+    return Verdict("Hidden units", "good", f"{n_units - n_dead} of {n_units} respond", detail)
+
+
+def copying(distances: Neighbours, has_training_rows: bool) -> Verdict:
+    """Count near-copies against the rows' own, since simple data repeats itself anyway."""
+    radius = np.median(distances.own) / 2
+    drawn, own = distances.samples <= radius, distances.own <= radius
+    rows = "training rows" if has_training_rows else "rows given"
+    detail = (
+        f"{drawn.mean():.1%} of samples nearly copy one of {distances.n_reference:,} {rows}, "
+        f"and {own.mean():.1%} of those rows nearly copy another."
+    )
+    if not has_training_rows:
+        detail += " Copies of any other training rows would go unseen."
+    noise = 3 * math.hypot(standard_error(drawn), standard_error(own))
+    if drawn.mean() - noise > 0.02 + 1.5 * own.mean():
+        return Verdict("Copying", "warning", f"Samples copy the {rows}", detail)
+    return Verdict("Copying", "good", f"No undue copying of the {rows}", detail)
+
+
+def were_trained_on(distances: Neighbours) -> bool:
+    """Whether the rows recur among the training rows far more than those repeat each other."""
+    own, given = (distances.own == 0).mean(), (distances.rows == 0).mean()
+    noise = 3 * math.sqrt(0.25 / len(distances.own) + 0.25 / len(distances.rows))
+    return bool(given - own > max(0.2, noise))
+
+
+def _between(lower: float, upper: float) -> str:
+    if math.isinf(lower) and math.isinf(upper):
+        return "any value"
+    if math.isinf(lower) or math.isinf(upper):
+        return f"at most {upper:.2f}" if math.isinf(lower) else f"at least {lower:.2f}"
+    return f"between {lower:.2f} and {upper:.2f}"
