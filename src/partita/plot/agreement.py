@@ -27,7 +27,8 @@ def projection(
     ax = axes_or_new(ax)
     for name, values, colour in (("data", data, DATA), ("samples", drawn, MODEL)):
         x, y = (deviations(values, data) @ axes).T
-        ax.scatter(x, y, 9, color=colour, alpha=0.5, linewidths=0, label=name)
+        on_top = len(values) < max(len(data), len(drawn))  # Or the larger cloud would bury it.
+        ax.scatter(x, y, 9, color=colour, alpha=0.6, linewidths=0, label=name, zorder=1 + on_top)
     x_label, y_label = (f"component {i} ({s:.0%} of variance)" for i, s in enumerate(shares, 1))
     label_axes(ax, x_label, y_label)
     ax.legend(markerscale=2, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
@@ -57,5 +58,6 @@ def moments(model_or_samples: Any, X: Any, ax: Axes | None = None, *, samples: A
             label = f"{name} (RMS error {np.sqrt(np.mean((x - y) ** 2)):.3f})"
             ax.scatter(x, y, 9, color=colour, alpha=0.5, linewidths=0, label=label)
     label_axes(ax, "data", "samples")
+    ax.locator_params(nbins=6)
     ax.legend(markerscale=2, loc="upper left", frameon=False, fontsize=9)
     return ax

@@ -42,21 +42,21 @@ def mixing(model: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
     unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
     ax = axes_or_new(ax)
     for i, curve in enumerate((unit * unit[0]).sum(axis=1).T):
-        style = (DATA, MODEL, FAINT)[i]
-        ax.plot(_LAGS, curve, "o-", color=style, markersize=3.5, label=f"component {i + 1}")
+        colour = (DATA, MODEL, FAINT)[i]
+        ax.plot(_LAGS, curve, "o-", color=colour, markersize=3.5, label=f"component {i + 1}")
     ax.axhline(0, color=FAINT, linewidth=0.6)
     ax.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
     ax.set_xticks(_LAGS, map(str, _LAGS))
     ax.set(xlim=(-0.2, 1.2 * _LAGS[-1]), ylim=(-0.15, 1.05))
     label_axes(ax, "Gibbs sweeps", "autocorrelation")
-    ax.legend(frameon=False, fontsize=9, loc="lower left" if diagnostics.swap_rates.size else 0)
+    ax.legend(frameon=False, fontsize=9, loc="upper left" if diagnostics.swap_rates.size else 0)
     _note_sampler(ax, diagnostics)
     return ax
 
 
 def _note_sampler(ax: Axes, diagnostics: Diagnostics) -> None:
-    note = f"sampled by {diagnostics.method}, R-hat {diagnostics.r_hat:.2f}"
-    note = "sampled exactly" if diagnostics.method == "exact" else note
+    note = f"sampler: {diagnostics.method}, R-hat {diagnostics.r_hat:.2f}"
+    note = "sampler: exact" if diagnostics.method == "exact" else note
     ax.text(1, 1.02, note, transform=ax.transAxes, ha="right", size=9, color=FAINT)
     if (rates := diagnostics.swap_rates).size:
         ax.set_ylim(top=1.55)

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 
 from partita.data.encoding import Encoding
 from partita.plot.numeric import (
@@ -20,6 +20,7 @@ from partita.plot.style import LITERAL, axes_or_new, shortened
 Shape = tuple[int, ...]
 
 _MOST_NAMED = 30
+_INK = LinearSegmentedColormap.from_list("ink", ["#eef0f3", "#14202b"])
 
 
 def images(
@@ -37,7 +38,7 @@ def images(
         shape, rows = shape or rows.shape[1:], np.asarray(rows[:count])
         rows = rows.reshape(len(rows), -1)
     pixels = pixels_of(rows, count)
-    return _draw_grid(pixels, shape or square(pixels.shape[1]), ax, "Greys")
+    return _draw_grid(pixels, shape or square(pixels.shape[1]), ax, _INK)
 
 
 def filters(
@@ -78,7 +79,7 @@ def _per_pixel(weights: np.ndarray, encoding: Encoding) -> np.ndarray:
 
 
 def _draw_grid(
-    pixels: np.ndarray, shape: Shape | None, ax: Axes | None, colours: str, **limits: Any
+    pixels: np.ndarray, shape: Shape | None, ax: Axes | None, colours: Any, **limits: Any
 ) -> Axes:
     count, size = pixels.shape
     if shape is None or len(shape) != 2 or min(shape) < 1 or math.prod(shape) != size:
@@ -92,7 +93,7 @@ def _draw_grid(
         where = np.s_[top : top + height, left : left + width]
         grid[where], backing[where] = tile.reshape(shape), 0.3
     ax = axes_or_new(ax)
-    ax.imshow(grid, colormaps[colours].with_extremes(bad="none"), interpolation="nearest", **limits)
+    ax.imshow(grid, colours, interpolation="nearest", **limits)
     if np.isnan(pixels).any():
         ax.imshow(backing, "Blues", vmin=0, vmax=1, interpolation="nearest", zorder=-1)
     ax.set_axis_off()

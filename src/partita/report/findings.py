@@ -47,7 +47,7 @@ def examine(model: Any, X: Any, training_rows: Any = None) -> Findings:
         training = measures.scores(model, some_rows(reference, most))
     found = [
         likelihood,
-        verdicts.overfitting(model, scores, training, (scores.values - baseline).mean()),
+        verdicts.overfitting(model, scores, training, baseline.mean()),
         verdicts.partition(scores.log_z),
         verdicts.mixing(diagnostics),
         verdicts.copying(distances, has_training),

@@ -123,7 +123,7 @@ def _draw_distances(distances: Neighbours, ax: Axes) -> None:
 
 def _dynamics(found: Findings) -> list[str]:
     model, drawn = found.model, (found.samples, found.diagnostics)
-    note = "Chains that mix fall to 0."
+    note = "Plain Gibbs chains should fall to 0."
     mixing = picture("Mixing.", note, partial(plot.mixing, model, drawn=drawn))
     if not readings(model, "training"):
         return [mixing]

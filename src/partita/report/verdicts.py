@@ -44,8 +44,9 @@ def likelihood(scores: Scores, baseline: np.ndarray, has_training_rows: bool) ->
     return Verdict("Likelihood", "warning", "No clear gain over independent columns", detail)
 
 
-def overfitting(model: Any, held_out: Scores, training: Scores | None, gain: float) -> Verdict:
-    """Warn when the training rows' lead exceeds ``gain``, the lead over independent columns."""
+def overfitting(model: Any, held_out: Scores, training: Scores | None, baseline: float) -> Verdict:
+    """Warn when the training rows' lead exceeds the gain over independent columns."""
+    gain = held_out.values.mean() - baseline
     if training is not None:
         seen, unseen = training.values + training.log_z.value, held_out.values
         gap = seen.mean() - unseen.mean() - held_out.log_z.value
@@ -56,6 +57,9 @@ def overfitting(model: Any, held_out: Scores, training: Scores | None, gain: flo
         kept = best if getattr(model, "n_iter", None) == "auto" else last
         gap, noise = kept["training"] - kept["validation"], 2 * standard_error(held_out.values)
         where = f"the validation rows at epoch {kept['epoch']:.0f}"
+        # The rows given may be training rows. Real columns' history is on another scale.
+        if "gaussian" not in model.encoding_.kinds:
+            gain = min(gain, kept["validation"] - baseline)
     else:
         detail = "This needs the training rows and other rows, or a fit with validation rows."
         return Verdict("Overfitting", "unknown", "Not checked", detail)
@@ -109,17 +113,21 @@ def dead_units(activations: np.ndarray) -> Verdict:
 
 def copying(distances: Neighbours, has_training_rows: bool) -> Verdict:
     """Count near-copies against the rows' own, since simple data repeats itself anyway."""
-    radius = np.median(distances.own) / 2
-    drawn, own = distances.samples <= radius, distances.own <= radius
     rows = "training rows" if has_training_rows else "rows given"
+    notes, is_undue = [], False
+    for radius in (0, np.median(distances.own) / 2):
+        drawn, own = distances.samples <= radius, distances.own <= radius
+        noise = 3 * math.hypot(standard_error(drawn), standard_error(own))
+        is_undue |= drawn.mean() - noise > 0.02 + 1.5 * own.mean()
+        notes.append((f"{drawn.mean():.1%}", f"{own.mean():.1%}"))
+    (exact, own_exact), (near, own_near) = notes
     detail = (
-        f"{drawn.mean():.1%} of samples nearly copy one of {distances.n_reference:,} {rows}, "
-        f"and {own.mean():.1%} of those rows nearly copy another."
+        f"{exact} of samples equal one of {distances.n_reference:,} {rows}, and {near} come close. "
+        f"Among those rows themselves it is {own_exact} and {own_near}."
     )
     if not has_training_rows:
         detail += " Copies of any other training rows would go unseen."
-    noise = 3 * math.hypot(standard_error(drawn), standard_error(own))
-    if drawn.mean() - noise > 0.02 + 1.5 * own.mean():
+    if is_undue:
         return Verdict("Copying", "warning", f"Samples copy the {rows}", detail)
     return Verdict("Copying", "good", f"No undue copying of the {rows}", detail)
 
