@@ -1,0 +1,49 @@
+"""The command line. Its modules import NumPy and the estimators only once a verb runs."""
+
+from typing import Annotated
+
+import typer
+
+from partita import __version__
+from partita.cli import demo, fit, measure, models, rows
+from partita.cli.verbs import as_command
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _verb in (
+    demo.demo,
+    fit.fit,
+    measure.score,
+    measure.logz,
+    rows.sample,
+    rows.transform,
+    rows.impute,
+    measure.report,
+    models.info,
+    models.convert,
+):
+    app.command()(as_command(_verb))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"partita {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train restricted Boltzmann machines and measure their log-likelihood."""
+
+
+def main() -> None:
+    app(prog_name="partita")

@@ -1,0 +1,109 @@
+"""The estimator's parameters as options, and the estimator that they describe."""
+
+import inspect
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Option
+
+from partita.cli.options import Seed, column_named, given_in, option
+
+CLASSES = {"rbm": "RBM", "pairwise": "BoltzmannMachine"}
+_Text = str | None
+
+
+@dataclass
+class Hyperparameters:
+    """Numbers are taken as text, since each may also be "auto"."""
+
+    model: Annotated[_Text, option("The kind of model; rbm by default.", "rbm|pairwise")] = None
+    n_components: Annotated[_Text, option("Hidden units.", "N|auto")] = None
+    n_iter: Annotated[_Text, option("Epochs; auto is the self-tuning run.", "N|auto")] = None
+    learning_rate: Annotated[_Text, option("Without --optimizer, means SGD.", "X|auto")] = None
+    batch_size: Annotated[_Text, option("Rows an update.", "N|auto")] = None
+    visible: Annotated[
+        list[str] | None,
+        option(
+            "auto, binary, spin, categorical, gaussian or ignore, for all columns or for one. "
+            "Repeatable.",
+            "[COLUMN=]TYPE",
+        ),
+    ] = None
+    hidden: Annotated[_Text, option("Hidden units' type.", "binary|spin|gaussian|relu")] = None
+    method: Annotated[_Text, option("The negative phase.", "cd|pcd|pt|ptt|exact|auto")] = None
+    k: Annotated[_Text, Option("--k", "-k", help="Sweeps an update.", metavar="N|auto")] = None
+    n_chains: Annotated[_Text, option("Persistent chains.", "N|auto")] = None
+    optimizer: Annotated[_Text, option("The optimiser.", "adam|sgd|auto")] = None
+    momentum: Annotated[_Text, option("For SGD, or Adam's first decay rate.", "X|auto")] = None
+    schedule: Annotated[_Text, option("How the rate falls.", "linear|constant|auto")] = None
+    validation_fraction: Annotated[_Text, option("The share of rows held out.", "X|auto")] = None
+    centered: Annotated[_Text, option("Take centred steps.", "true|false|auto")] = None
+    l1: Annotated[_Text, option("The penalty on |W|.", "X|auto")] = None
+    l2: Annotated[_Text, option("The penalty on W^2 / 2.", "X|auto")] = None
+    scale: Annotated[float | None, option("Divide the data by this; 255 for images.")] = None
+    binarize: Annotated[float | None, option("After scaling, read larger values as 1.")] = None
+    random_state: Seed = None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {name: _typed(value) for name, value in given_in(self).items()}
+
+
+def _typed(value: Any) -> Any:
+    """The estimator checks the result, and its error names what is allowed."""
+    if not isinstance(value, str):
+        return value
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(value)
+    return {"true": True, "false": False}.get(value.lower(), value)
+
+
+def estimator_from(params: dict[str, Any]) -> Any:
+    """An estimator with checked parameters, all but ``visible``, which depends on the data."""
+    from partita.estimators import loading, parameters
+
+    kind = params.get("model", "rbm")
+    if kind not in CLASSES:
+        raise ValueError(f"--model must be {' or '.join(CLASSES)}, not {kind!r}.")
+    cls = loading.estimator_class(CLASSES[kind])
+    if lacking := sorted(params.keys() - {"model", *inspect.signature(cls).parameters}):
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in lacking)
+        raise ValueError(f"--model {kind} does not take {flags}.")
+    parameters.check(params)
+    return cls(**{name: params[name] for name in params.keys() - {"model", "visible"}})
+
+
+def params_in(checkpoint: str) -> dict[str, Any]:
+    """The options that would have made a checkpoint."""
+    from partita.estimators.checkpoints import parameters_of
+
+    name, params = parameters_of(checkpoint)
+    models = {cls: model for model, cls in CLASSES.items()}
+    if name not in models:
+        raise ValueError(f"{checkpoint} is a run of {name}, which resumes only in Python.")
+    visible = params.pop("visible", "auto")
+    if isinstance(visible, dict):
+        params["visible"] = [f"{column}={kind}" for column, kind in visible.items()]
+    elif isinstance(visible, list):
+        params["visible"] = ["ignore", *(f"{i}={kind}" for i, kind in enumerate(visible))]
+    elif visible != "auto":
+        params["visible"] = [visible]
+    return params | {"model": models[name]}
+
+
+def column_types(entries: list[str], X: Any) -> Any:
+    """``visible`` from entries such as "gaussian" and "age=categorical"."""
+    from partita.data.containers import names_of
+    from partita.data.inference import position_of
+
+    general = ["auto", *(entry for entry in entries if "=" not in entry)][-1]
+    pairs, names = (entry.rsplit("=", 1) for entry in entries if "=" in entry), names_of(X)
+    own = {column_named(column, names): kind for column, kind in pairs}
+    if general == "auto" or not own:
+        return own or general
+    kinds = [general] * X.shape[1]
+    for column, kind in own.items():
+        kinds[position_of(column, names, X.shape[1])] = kind
+    return kinds

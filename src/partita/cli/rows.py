@@ -1,0 +1,132 @@
+"""``partita sample``, ``transform`` and ``impute``: the verbs that write rows."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Option
+
+from partita.cli.options import (
+    AsJson,
+    Compute,
+    Data,
+    Force,
+    Model,
+    Output,
+    Reader,
+    Seed,
+    column_named,
+    option,
+)
+from partita.cli.output import claim_table, show, write_table, wrote
+
+
+def sample(
+    *,
+    model: Model,
+    output: Output,
+    n_samples: Annotated[int, Option("--n-samples", "-n", help="Rows to draw.")] = 100,
+    given: Annotated[list[str] | None, option("Fix a column. Repeatable.", "COLUMN=VALUE")] = None,
+    random_state: Seed = None,
+    compute: Compute,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Draw rows from a model."""
+    claim_table(output, force, model)
+    fitted = compute.load(model, "sample")
+    fixed = dict(_condition(entry, fitted.encoding_) for entry in given or ())
+    # A loaded model's own stream starts in the same place every time.
+    seed = secrets.randbits(31) if random_state is None else random_state
+    with compute.cluster():
+        samples, chains = fitted.sample(
+            n_samples, given=fixed or None, random_state=seed, return_diagnostics=True
+        )
+    result = write_table(output, samples)
+    result |= {"random_state": seed, "diagnostics": asdict(chains) | {"mixed": chains.mixed}}
+    show(as_json, result, [wrote(result), _mixing(chains)])
+
+
+def transform(
+    *,
+    model: Model,
+    data: Data,
+    output: Output,
+    reader: Reader,
+    compute: Compute,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the hidden units' means for each row of DATA."""
+    claim_table(output, force, model, data)
+    fitted = compute.load(model, "transform")
+    with compute.cluster():
+        result = write_table(output, fitted.transform(reader.read_for(fitted, data).X))
+    show(as_json, result, [wrote(result)])
+
+
+def impute(
+    *,
+    model: Model,
+    data: Data,
+    output: Output,
+    draws: Annotated[
+        int | None, Option(min=1, help="Write this many copies in turn, each a joint draw.")
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Write each state's probability instead.")
+    ] = False,
+    random_state: Seed = None,
+    reader: Reader,
+    compute: Compute,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fill the gaps of DATA with their likeliest values."""
+    if draws and probabilities:
+        raise ValueError("Give --draws or --probabilities, not both.")
+    claim_table(output, force, model, data)
+    fitted = compute.load(model, "impute")
+    X = reader.read_for(fitted, data).X
+    with compute.cluster():
+        if draws:
+            table = _stacked(fitted.impute(X, n_draws=draws, random_state=random_state))
+        else:
+            table = fitted.impute_proba(X) if probabilities else fitted.impute(X)
+    result = write_table(output, table)
+    show(as_json, result, [wrote(result)])
+
+
+def _condition(entry: str, encoding: Any) -> tuple[str | int, Any]:
+    name, equals, text = entry.partition("=")
+    if not equals or not text:
+        raise ValueError(f"--given takes COLUMN=VALUE, not {entry!r}.")
+    column = column_named(name, encoding.names)
+    labels = {str(label): label for label in encoding.column_labels(column)}
+    if text not in labels:
+        with suppress(ValueError):
+            return column, float(text)
+    return column, labels.get(text, text)
+
+
+def _mixing(chains: Any) -> str:
+    if chains.method == "exact":
+        return "The draws are exact and independent."
+    facts = [f"autocorrelation time {chains.autocorrelation_time:.1f} sweeps"]
+    facts.append(f"R-hat {chains.r_hat:.3f}")
+    if len(chains.swap_rates):
+        facts.append(f"lowest swap rate {min(chains.swap_rates):.2f}")
+        facts.append(f"{chains.round_trips} round trips")
+    verdict = "mixed" if chains.mixed else "did NOT mix: the modes' shares rest on their start"
+    return f"Method: {chains.method}; {', '.join(facts)}. The chains {verdict}."
+
+
+def _stacked(tables: list[Any]) -> Any:
+    import numpy as np
+    import pandas as pd
+    from scipy import sparse
+
+    if isinstance(tables[0], pd.DataFrame):
+        return pd.concat(tables)
+    return sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.vstack(tables)
