@@ -1,0 +1,215 @@
+"""Time Partita's public interface beside scikit-learn, rbms and a hand-tuned torch loop.
+
+PARTITA_DATA names the folder of data sets. `make benchmark` installs the peers and runs this.
+"""
+
+import argparse
+import itertools
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+LIBRARIES = "scikit-learn", "rbms"
+COLUMNS = (*LIBRARIES, "Hand-tuned torch", "Partita")
+BATCH, AIS_STEPS, RUN_LENGTH = 128, 14_500, 100
+
+FIRST_USE = """
+import time
+import numpy as np
+from partita import RBM
+X = np.random.default_rng(0).random((256, 100)) < 0.3
+times = []
+for _ in range(2):
+    start = time.perf_counter()
+    rbm = RBM(64, n_iter=1, random_state=0).fit(X)
+    rbm.gibbs(X)
+    rbm.log_partition(n_chains=16, n_steps=10)
+    RBM(8, n_iter=1, random_state=0).fit(X).score(X)
+    times.append(time.perf_counter() - start)
+print(times[0] - times[1])
+"""
+ADDED_MEMORY = """
+import resource, sys
+import numpy as np
+from partita import RBM
+def peak():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+RBM(64, n_iter=1, random_state=0).fit(np.eye(100, dtype=np.uint8))
+X = np.load(sys.argv[1])["train"][: int(sys.argv[2])]
+before = peak()
+RBM(500, n_iter=1, random_state=0).fit(X)
+print((peak() - before) / 1e6)
+"""
+
+
+def seconds(call, budget):
+    """The median time of a call, after one to warm up."""
+    time.sleep(min(budget, 0.2))  # The previous library's idle threads spin for a while.
+    call()
+    times, end = [], time.perf_counter() + budget
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.check_output(command, env=os.environ | environment, text=True)
+
+
+def overheads(data, quick):
+    """Run before anything large is imported: a child inherits its parent's peak memory."""
+    with tempfile.TemporaryDirectory() as fresh:
+        cache = {} if quick else {"NUMBA_CACHE_DIR": fresh}
+        compiling = float(python("-c", FIRST_USE, **cache))
+        mnist, n_rows = data / "density/binarized_mnist.npz", 2000 if quick else 50_000
+        memory = float(python("-c", ADDED_MEMORY, mnist, n_rows, **cache))
+    helping = seconds(lambda: python("-m", "partita", "--help"), 0 if quick else 1)
+    return [
+        (f"Peak memory added by a 500-unit fit of {n_rows:,} uint8 MNIST rows", f"{memory:.0f} MB"),
+        ("`partita --help`", duration(helping)),
+        ("First-use compilation: fit, gibbs, AIS and exact log Z", duration(compiling)),
+    ]
+
+
+def contests(data, quick):
+    """Yield each kind of work, with each column's call and the factor that scales its time."""
+    import numpy as np
+    import peers
+
+    import partita
+    from partita.data.files import read
+
+    def model(parameters, **params):
+        return partita.RBM.from_weights(*parameters, random_state=0, **params)
+
+    def update(parameters, batches, k, **params):
+        fixed = {"method": "pcd", "optimizer": "adam", "centered": True, "n_chains": BATCH}
+        rbm = model(parameters, k=k, batch_size=BATCH, learning_rate=1e-5, **fixed, **params)
+        feed = itertools.cycle(batches)
+        return lambda: rbm.partial_fit(next(feed))
+
+    def sweeps(n_steps):
+        rbm, state = model(trained), [chains]
+
+        def run():
+            state[0] = rbm.gibbs(state[0], n_steps)
+
+        return run
+
+    def parameters_of(rbm):
+        arrays = rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_
+        return [np.array(array, np.float32, order="C") for array in arrays]
+
+    def batched(rows):
+        return np.random.default_rng(0).permutation(rows)[: 64 * BATCH].reshape(64, BATCH, -1)
+
+    trained = parameters_of(partita.load(data / "models/mnistvh_CD25.mat"))
+    batches = batched(np.load(data / "density/binarized_mnist.npz")["train"])
+    for k in (1, 10):
+        calls = [
+            peers.sklearn_update(trained, batches) if k == 1 else None,
+            peers.rbms_update(trained, batches, k),
+            peers.torch_update(trained, batches, k),
+            update(trained, batches, k),
+        ]
+        yield f"Update, k={k}, {BATCH} rows and chains", calls, [1] * 4
+
+    chains = batches.reshape(-1, 784)[:1024]
+    others = peers.sklearn_sweeps, peers.rbms_sweeps, peers.torch_sweeps
+    calls = [peer(trained, chains, 1) for peer in others]
+    yield "Sweep of 1,024 chains, one a call", [*calls, sweeps(1)], [1] * 4
+    calls = [*(peer(trained, chains, 10) for peer in others), sweeps(RUN_LENGTH)]
+    factors = [1 / 10] * 3 + [1 / RUN_LENGTH]
+    yield f"Sweep of 1,024 chains, in a run of {RUN_LENGTH} (peers: of 10)", calls, factors
+
+    theirs, ours = (20, 100) if quick else (290, AIS_STEPS)
+    calls = [
+        None,
+        peers.rbms_ais(trained, 100, theirs),
+        None,
+        lambda: model(trained).log_partition(n_chains=100, n_steps=ours),
+    ]
+    title = f"AIS, 100 chains x {AIS_STEPS:,} steps (rbms: extrapolated from {theirs})"
+    yield title, calls, [1, AIS_STEPS / theirs, 1, AIS_STEPS / ours]
+
+    n_hidden = 12 if quick else 18
+    small = [trained[0][:, :n_hidden].copy(), trained[1], trained[2][:n_hidden]]
+    calls = [None, peers.rbms_exact(small), None, lambda: model(small).log_partition("exact")]
+    yield f"Exact log Z, 784 x {n_hidden}", calls, [1] * 4
+
+    alignment = read(data / "files/WW_domain_MSA.fasta", identity=None).X.dropna()
+    start = partita.RBM(100, n_iter=1, random_state=0).fit(alignment[:: 20 if quick else 1])
+    weights, b, c = parameters_of(start)
+    batches = batched(np.column_stack([column.cat.codes for _, column in alignment.items()]))
+    calls = [
+        None,
+        peers.rbms_update([weights.reshape(31, 21, -1), b.reshape(31, 21), c], batches, 10),
+        None,
+        update([weights, b, c], batches, 10, visible="categorical", n_states=21),
+    ]
+    yield "Potts update, WW domain, 31 x 21 x 100, k=10", calls, [1] * 4
+
+
+def duration(value):
+    if value is None:
+        return ""
+    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+
+
+def hardware():
+    import joblib
+
+    cpuinfo = Path("/proc/cpuinfo")
+    name = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    packages = ", ".join(f"{each} {version(each)}" for each in (*LIBRARIES, "torch", "numba"))
+    return f"{name[1] if name else platform.machine()}, {joblib.cpu_count()} cores; {packages}."
+
+
+def print_row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only check that everything runs")
+    quick = parser.parse_args().quick
+    if "PARTITA_DATA" not in os.environ:
+        parser.error("set PARTITA_DATA to the folder of data sets")
+    data = Path(os.environ["PARTITA_DATA"])
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They may pin BLAS to older kernels.
+        os.environ.pop(name, None)
+
+    costs = overheads(data, quick)
+    if quick:
+        print("A quick check: these figures mean nothing.\n")
+    print_row("Work", *COLUMNS, "Against the fastest library", "Against hand-tuned torch")
+    print_row("---", *["---:"] * 6)
+    for title, calls, factors in contests(data, quick):
+        times = [
+            call and factor * seconds(call, 0 if quick else 0.8)
+            for call, factor in zip(calls, factors, strict=True)
+        ]
+        *libraries, by_hand, ours = times
+        rivals = min(filter(None, libraries)), by_hand
+        ratios = [f"{rival / ours:.1f}x" if rival else "" for rival in rivals]
+        print_row(title, *map(duration, times), *ratios)
+    print("\n| Overhead | Partita |\n|---|---:|")
+    for row in costs:
+        print_row(*row)
+    print(f"\nMedians; 784 x 500 trained weights in float32 unless stated. {hardware()}")
+    print("Updates: Partita is centred with Adam, rbms centred with SGD, the others plain SGD.")
+
+
+if __name__ == "__main__":
+    main()
