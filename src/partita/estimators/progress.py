@@ -1,6 +1,7 @@
 """Show a run on stderr: a line for each stage, over a moving bar in a terminal or notebook."""
 
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -17,6 +18,8 @@ _BAR_WIDTH = 30
 
 
 def say(text: str) -> None:
+    if sys.stderr.isatty():  # A terminal would break lines inside words.
+        text = textwrap.fill(text, Console(stderr=True).width)
     print(text, file=sys.stderr, flush=True)
 
 

@@ -66,7 +66,8 @@ def logo(model: Any, unit: int, ax: Axes | None = None) -> Axes:
                 ax.add_artist(PathPatch(path, facecolor=colours[label], linewidth=0, gid=label))
     ax.axhline(0, color=FAINT, linewidth=0.6)
     ax.set(xlim=(0.4, len(stacks) + 0.6), ylim=(-1.04 * reach, 1.04 * reach))
-    _name_positions(ax, [(encoding.feature_names or {j: j})[j] for j in positions])
+    names = encoding.names or range(encoding.n_features)
+    _name_positions(ax, [names[j] for j in positions])
     return ax
 
 
