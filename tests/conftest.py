@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# The tests run in parallel, where the idle threads of BLAS and PyTorch only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def data_dir():

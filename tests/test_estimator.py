@@ -20,17 +20,10 @@ from partita import RBM
 from partita.storage import model_file
 
 X = truth.clustered_rows(300, 20)
-_STOCHASTIC = (
-    "Weighted and repeated rows give the same expected gradient, but other random batches."
-)
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": _STOCHASTIC,
-    "check_sample_weight_equivalence_on_sparse_data": _STOCHASTIC,
-}
 
 
 @pytest.mark.filterwarnings("ignore:Values between 0 and 1")
-@parametrize_with_checks([RBM(3, n_iter=3)], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks([RBM(3, n_iter=3)], expected_failed_checks=truth.expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

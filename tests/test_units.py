@@ -206,6 +206,7 @@ def test_columns_keep_their_scales():
     rbm = RBM(random_state=0).fit(rows[:1000, :2])
     expected = stats.norm(5 * spreads, spreads).logpdf(rows[1000:])[:, :2].sum(axis=1).mean()
     assert rbm.score(rows[1000:, :2]) == pytest.approx(expected, abs=0.05)
+    assert rbm.history_[-1]["training"] == pytest.approx(rbm.score(rows[:1000, :2]), abs=0.05)
 
 
 @pytest.mark.full_effort
@@ -222,10 +223,9 @@ def test_z_stays_finite():
     with pytest.raises(ValueError, match="Z is infinite"):
         RBM.from_weights(2 * np.eye(2), [0, 0], [0, 0], visible="gaussian", hidden="gaussian")
     rows = np.random.default_rng(0).normal(size=(500, 1)) * [1, 2, 3]
-    rbm = RBM(
-        2, hidden="gaussian", optimizer="adam", learning_rate=0.2, n_iter=50, random_state=0
-    ).fit(rows)
-    assert 0.95 < ascent.coupling(rbm._fitted.model)[0].max() < 1
+    rbm = RBM(2, hidden="gaussian", optimizer="adam", learning_rate=0.5, random_state=0)
+    couplings = [ascent.coupling(rbm.partial_fit(rows)._fitted.model)[0].max() for _ in range(30)]
+    assert 0.99 < max(couplings) < 1
 
 
 def test_samples_hold_one_known_category_a_column():

@@ -102,3 +102,11 @@ def two_wells(n_visible=60, n_hidden=40, share=0.3, strength=1.0):
     weights = np.full((n_visible, n_hidden), strength * 0.4)
     b, c = -weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2
     return weights, b + np.log(share / (1 - share)) / n_visible, c
+
+
+def expected_failures(estimator):
+    """The scikit-learn checks that a stochastic trainer cannot pass, with the reason."""
+    reason = "Weighted and repeated rows have the same expected gradient, but other random batches."
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }

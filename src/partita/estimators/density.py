@@ -15,6 +15,7 @@ from partita.data.memory import require_memory
 from partita.engine.device import Random
 from partita.engine.rows import Rows, split_gaps
 from partita.estimators import parameters, scoring
+from partita.estimators.checkpoints import parameters_from_json
 from partita.estimators.fitted import DEFAULT_TOL, Fitted
 from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, one_of, require
 from partita.estimators.trainable import Trainable
@@ -164,9 +165,10 @@ class DensityEstimator(Trainable):
         """
         require("n_samples", n_samples, COUNT)
         fitted, random = self._ready, self._random_for(random_state)
+        effort = parameters.effort_of(self)
         require_memory((n_samples, fitted.model.width), 16, "The samples")
         if given is None:
-            states, diagnostics = self._draw(fitted, n_samples, random)
+            states, diagnostics = fitted.draw(n_samples, effort, random)
         else:
             state, free = split_gaps(fitted.encoding.encode_given(given))
             if len(state) != 1:
@@ -176,7 +178,7 @@ class DensityEstimator(Trainable):
                 rest = Fitted(
                     fitted.model.conditioned(state[0], free[0])[0], fitted.encoding, random.key()
                 )
-                states[:, free[0]], diagnostics = self._draw(rest, n_samples, random)
+                states[:, free[0]], diagnostics = rest.draw(n_samples, effort, random)
         samples = fitted.encoding.decode(states)
         return (samples, diagnostics) if return_diagnostics else samples
 
@@ -222,14 +224,14 @@ class DensityEstimator(Trainable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
-        fitted, given = self._ready, self.get_params(deep=False)
-        given.update(checkpoint=None, device="cpu")  # These belong to a machine, not to a model.
-        if not NATURAL.or_none().holds(given["random_state"]):
-            given["random_state"] = fitted.seed
+        model_file.write(path, *self._record())
+
+    def _record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        fitted = self._ready
         header = {
             "partita_version": __version__,
             "estimator": type(self).__name__,
-            "parameters": self._storable(given),
+            "parameters": self._storable_parameters(fitted.seed) | {"device": "cpu"},
             "encoding": fitted.encoding.to_dict(),
             "settings": self.settings_,
             "history": self.history_,
@@ -242,13 +244,13 @@ class DensityEstimator(Trainable):
         arrays = self._model_arrays()
         if fitted.samples is not None:
             arrays["samples"] = fitted.model.engine.to_numpy(fitted.samples)
-        model_file.write(path, header, arrays)
+        return header, arrays
 
     @classmethod
     def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
-        stored = header["parameters"]
-        if isinstance(stored.get("visible"), dict):
-            stored["visible"] = dict(map(tuple, stored["visible"]["pairs"]))
+        if "training" in header:
+            raise ValueError("This file is a checkpoint, and not a model: resume the fit from it.")
+        stored = parameters_from_json(header["parameters"])
         self, encoding = cls(**stored | given), Encoding.from_dict(header["encoding"])
         parameters.check(self.get_params(deep=False))
         model, estimate = self._model_from(arrays, encoding, header["settings"]), header["estimate"]
@@ -260,11 +262,6 @@ class DensityEstimator(Trainable):
             header["n_iter"],
         )
         return self
-
-    def _storable(self, given: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(given.get("visible"), dict):  # JSON would turn column numbers into text.
-            given["visible"] = {"pairs": list(given["visible"].items())}
-        return given
 
     def _encode(self, X: Any) -> Any:
         return self._ready.encoding.encode(X, type(self).__name__)
@@ -307,11 +304,6 @@ class DensityEstimator(Trainable):
             for row in scoring.gappy_rows(free):
                 means[chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).means()[0]  # type: ignore[index]
         return means
-
-    def _draw(self, fitted: Fitted, count: int, random: Random) -> tuple[np.ndarray, Diagnostics]:
-        batches, diagnostics = fitted.draw(count, parameters.effort_of(self), random)
-        states = np.concatenate([fitted.model.engine.to_numpy(batch) for batch in batches])
-        return states[:count], diagnostics
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,6 @@
 """A finished model with what is known of its log Z. New weights get a new one, so none is stale."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -96,13 +95,11 @@ class Fitted:
         if kept is None or refutes or not kept.reliable or (estimate.reliable and tol < self.tol):
             self.estimate, self.tol = estimate, tol
 
-    def draw(
-        self, count: int, effort: float, random: Random
-    ) -> tuple[Iterator[Array], Diagnostics]:
-        """Batches of equilibrium states, at least ``count`` in all."""
+    def draw(self, count: int, effort: float, random: Random) -> tuple[np.ndarray, Diagnostics]:
+        """Equilibrium states."""
         model, budget = self.model, _SAMPLING_BUDGET * max(1.0, effort)
         if self.is_cheap_to_enumerate:
-            return iter([model.exact_samples(count, random)]), Diagnostics("exact")
+            return model.engine.to_numpy(model.exact_samples(count, random)), Diagnostics("exact")
         n_chains = int(np.clip(min(count, _MOST_CELLS // model.width), 64, _MOST_CHAINS))
         budget *= max(1.0, count / 1000) ** 0.7
         starts = checked.population(self.survey, n_chains, budget, random)

@@ -8,6 +8,7 @@ import numpy as np
 
 from partita.data.encoding import Encoding
 from partita.data.groups import find_exclusive_groups
+from partita.engine import tasks
 from partita.engine.device import Engine, Random
 from partita.engine.rows import Rows
 from partita.estimators import parameters
@@ -53,7 +54,10 @@ class Job:
     def begin(self, encoding: Encoding, split: Split) -> Training:
         random = self.engine.random(self.seed)
         model = self.start_model(encoding, split.training, self.request, random)
-        return loop.begin(model, split, self.request, random)
+        training = loop.begin(model, split, self.request, random)
+        weight = self.request.hybrid.weight if self.request.hybrid else 1
+        training.offset = weight * float(np.mean(encoding.log_emission(self.X)))
+        return training
 
     def best_encoding(self, encoding: Encoding) -> Encoding:
         """Merge exclusive binary columns into categorical ones, if a short trial favours that."""
@@ -66,7 +70,8 @@ class Job:
         trial = replace(
             self, request=replace(self.request, effort=_TRIAL_EFFORT * self.request.effort)
         )
-        return max((encoding, grouped), key=trial.validation_score)
+        plain, merged = tasks.run_all(trial.validation_score, [(encoding,), (grouped,)])
+        return grouped if merged > plain else encoding
 
     def validation_score(self, encoding: Encoding) -> float:
         """The best validation log-likelihood of a run in which those rows never rejoin."""
@@ -75,8 +80,7 @@ class Job:
         training = self.begin(encoding, split)
         for _ in loop.train(training, split):
             pass
-        emission = encoding.log_emission(self.X if self.X_val is None else self.X_val)
-        return training.best_score + float(np.mean(emission))
+        return training.best_score + training.offset
 
 
 def rows_of(encoding: Encoding, X: Any, sample_weight: Any = None, binary: Any = None) -> Rows:

@@ -333,7 +333,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     ) -> GenericRBM:
         n_hidden = self.n_components
         if isinstance(n_hidden, str):
-            n_hidden = rules.hidden_size(rows, request, self.hidden not in ("gaussian", "relu"))
+            n_hidden = rules.hidden_size(
+                rows,
+                request,
+                "gaussian" not in encoding.kinds,
+                self.hidden not in ("gaussian", "relu"),
+            )
         require_memory((rows.width, n_hidden), _BYTES_PER_WEIGHT, "Training this model")
         layers = self._layers(encoding, n_hidden, parameters.engine_of(self), self.hidden)
         return rbm.start_from_data(

@@ -12,6 +12,7 @@ from partita.data.encoding import Encoding
 from partita.engine.device import Random
 from partita.engine.rows import Rows
 from partita.estimators import parameters, progress
+from partita.estimators.checkpoints import Checkpoint, parameters_to_json
 from partita.estimators.fitted import Fitted
 from partita.estimators.fitting import Job, rows_of
 from partita.models.model import Model
@@ -19,9 +20,11 @@ from partita.training import loop, rules
 from partita.training.rules import Request
 from partita.training.run import Run
 from partita.training.settings import Settings
+from partita.training.state import Training
 
 _STREAM_HALF_LIFE = 1000
 _REQUEST_NAMES = [field.name for field in fields(Request)]
+_SHOWN = set(_REQUEST_NAMES) - {"hybrid"}
 
 
 @dataclass
@@ -33,11 +36,21 @@ class Stream:
     parameters: list[Any]
 
 
+def note_features(estimator: Any, encoding: Encoding) -> None:
+    """Set the attributes by which scikit-learn knows an estimator's input."""
+    estimator.n_features_in_ = encoding.n_features
+    vars(estimator).pop("feature_names_in_", None)
+    if encoding.feature_names is not None:
+        estimator.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
+
+
 class Trainable(BaseEstimator):
     """Subclasses store their parameters, and supply ``_start_model``."""
 
     random_state: Any
     verbose: int
+    checkpoint: Any
+    n_features_in_: int
     validation_fraction: Any
     schedule: str
     batch_size: Any
@@ -85,28 +98,65 @@ class Trainable(BaseEstimator):
         request, fraction = parameters.request_of(self), self.validation_fraction or 0.0
         if parameters.is_auto(fraction):
             fraction = None if request.n_iter is None else 0.0
-        engine, seed = parameters.engine_of(self), parameters.seed_of(self.random_state)
+        engine, seed, checkpoint = (
+            parameters.engine_of(self),
+            parameters.seed_of(self.random_state),
+            None,
+        )
+        if self.checkpoint is not None:
+            checkpoint = Checkpoint(
+                self.checkpoint, type(self).__name__, self._storable_parameters(seed)
+            )
+            seed = checkpoint.resumed_seed(seed, parameters.NATURAL.holds(self.random_state))
         job = Job(
             X, X_val, sample_weight, families, fraction, request, self._start_model, engine, seed
         )
         encoding = self._infer_encoding(X)
-        if request.n_iter is None and self._may_group_columns():
+        if checkpoint:
+            checkpoint.verify(job, encoding)
+        if checkpoint and checkpoint.saved:
+            encoding = encoding.with_groups(checkpoint.saved["groups"])
+        elif request.n_iter is None and self._may_group_columns():
             encoding = job.best_encoding(encoding)
+        self._train(job, encoding, checkpoint)
+        return self
+
+    def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
         split = job.split(encoding)
         training = job.begin(encoding, split)
+        if checkpoint:
+            training = checkpoint.restored(training)
         states = loop.train(training, split)
         if self.verbose:
             progress.say(encoding.describe())
             states = progress.shown(states)
-        for _ in states:
-            pass
+        try:
+            for _ in states:
+                if checkpoint:
+                    checkpoint.save_if_due(training, encoding)
+        except KeyboardInterrupt:
+            # The run may be in the middle of an update, so the last checkpoint stays as it is.
+            self._keep_best(training, encoding, job.seed)
+            raise
+        self._keep_best(training, encoding, job.seed)
+        if self.verbose:
+            progress.say(progress.describe(self.settings_))
+
+    def _keep_best(self, training: Training, encoding: Encoding, seed: int) -> None:
         model = training.best_model().fastest_copy()
         self._adopt(Fitted(model, encoding, seed, training.samples, training.data_bound))
         self.history_, self.n_iter_ = training.history, round(training.epochs)
         self._note_settings(training.settings, training.position)
-        if self.verbose:
-            progress.say(progress.describe(self.settings_))
-        return self
+
+    def _storable_parameters(self, seed: int) -> dict[str, Any]:
+        """The parameters as JSON can hold them."""
+        given = self.get_params(deep=False)
+        if not parameters.NATURAL.or_none().holds(given["random_state"]):
+            given["random_state"] = seed
+        return self._storable(given | {"checkpoint": None})
+
+    def _storable(self, given: dict[str, Any]) -> dict[str, Any]:
+        return parameters_to_json(given)
 
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """One pass over ``X`` in minibatches, from the current weights.
@@ -165,15 +215,13 @@ class Trainable(BaseEstimator):
     def _adopt(self, fitted: Fitted, keep_history: bool = False) -> None:
         self._fitted, self._stream = fitted, None
         self._random = fitted.model.engine.random(fitted.seed + 1)
-        self.encoding_, self.n_features_in_ = fitted.encoding, fitted.encoding.n_features
-        vars(self).pop("feature_names_in_", None)
-        if fitted.encoding.feature_names is not None:
-            self.feature_names_in_ = np.array(fitted.encoding.feature_names, dtype=object)
+        self.encoding_ = fitted.encoding
+        note_features(self, fitted.encoding)
         if not keep_history:
             self.history_, self.n_iter_, self.settings_ = [], 0, self._choices()
 
     def _note_settings(self, settings: Settings, n_updates: int) -> None:
-        chosen = {name: value for name, value in asdict(settings).items() if name in _REQUEST_NAMES}
+        chosen = {name: value for name, value in asdict(settings).items() if name in _SHOWN}
         self.settings_: dict[str, Any] = {**self._choices(), **chosen, "n_updates": n_updates}
 
     @property

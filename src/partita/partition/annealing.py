@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
+from partita.engine import tasks
 from partita.engine.arrays import Array
 from partita.engine.device import Engine, Random
-from partita.models.model import Ladder
+from partita.models.model import Ladder, Model
 
 _SEGMENTS = 16
 _EVEN_SHARE = 0.2  # Of the steps, spread evenly whatever a pass has measured.
@@ -22,7 +23,7 @@ class Route:
     """
 
     ladder: Ladder
-    engine: Engine
+    model: Model
     knots: np.ndarray = field(default_factory=lambda: np.linspace(0, 1, _SEGMENTS + 1))
     n_steps: int = 0
     states: Array = None
@@ -33,7 +34,7 @@ class Route:
         self.n_steps = n_steps
         start = self.ladder.draw_base(n_chains, random)
         self.states, parts = self._pass(start, self.schedule(n_steps), random)
-        base = self.engine.to_numpy(self.ladder.base_log_partition())
+        base = self.model.engine.to_numpy(self.ladder.base_log_partition())
         self.log_weights = base + parts.sum(axis=0)
         if len(parts) == _SEGMENTS and n_chains > 1:
             self._refit(parts)
@@ -42,18 +43,17 @@ class Route:
     def backward(self, states: Array, random: Random) -> np.ndarray:
         """Anneal back from true samples, whose mean weight is an unbiased estimate of 1 / Z."""
         _, parts = self._pass(states, self.schedule(self.n_steps)[::-1], random)
-        return parts.sum(axis=0) - self.engine.to_numpy(self.ladder.base_log_partition())
+        return parts.sum(axis=0) - self.model.engine.to_numpy(self.ladder.base_log_partition())
 
     def schedule(self, n_steps: int) -> np.ndarray:
         return np.interp(np.linspace(0, _SEGMENTS, n_steps + 1), range(_SEGMENTS + 1), self.knots)
 
     def _pass(self, states: Array, betas: np.ndarray, random: Random) -> tuple[Array, np.ndarray]:
-        parts = []
-        cuts = np.unique(np.linspace(0, len(betas) - 1, _SEGMENTS + 1).round().astype(int))
-        for start, stop in pairwise(cuts):
-            states, part = self.ladder.anneal(states, betas[start : stop + 1, None], random)
-            parts.append(self.engine.to_numpy(part))
-        return states, np.array(parts)
+        engine, n_chains = self.model.engine, states.shape[0]
+        blocks = tasks.blocks(n_chains, n_chains * len(betas) * self.model.sweep_cost)
+        calls = [(self.ladder, engine, states[block], betas, random.key()) for block in blocks]
+        ends, parts = zip(*tasks.run_all(_anneal_block, calls), strict=True)
+        return engine.joined(list(ends)), np.hstack(parts)
 
     def _refit(self, parts: np.ndarray) -> None:
         """Give each segment an equal part of the weights' spread, slow mixing included."""
@@ -64,6 +64,18 @@ class Route:
         reached = np.concatenate([[0], np.cumsum(share)]) / share.sum()
         self.knots = np.interp(np.linspace(0, 1, _SEGMENTS + 1), reached, self.knots)
         self.knots[-1] = 1.0
+
+
+def _anneal_block(
+    ladder: Ladder, engine: Engine, states: Array, betas: np.ndarray, seed: int
+) -> tuple[Array, np.ndarray]:
+    """The final states, and each segment's part of their log-weights."""
+    random, parts = engine.random(seed), []
+    cuts = np.unique(np.linspace(0, len(betas) - 1, _SEGMENTS + 1).round().astype(int))
+    for start, stop in pairwise(cuts):
+        states, part = ladder.anneal(states, betas[start : stop + 1, None], random)
+        parts.append(engine.to_numpy(part))
+    return states, np.array(parts)
 
 
 def log_mean(log_weights: np.ndarray) -> tuple[float, float]:

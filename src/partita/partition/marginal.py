@@ -67,8 +67,8 @@ class Gaps:
     @cached_property
     def _route(self) -> Route:
         rest, random, n_steps = self.rest, self._random(0), _FIRST_STEPS
-        pilot = Route(rest.ladder(), rest.engine).forward(_CHAINS, n_steps, random)
-        route = Route(rest.ladder(pilot.states), rest.engine)
+        pilot = Route(rest.ladder(), rest).forward(_CHAINS, n_steps, random)
+        route = Route(rest.ladder(pilot.states), rest)
         most = _ROW_BUDGET / (_CHAINS * rest.sweep_cost)
         while True:
             stderr = log_mean(route.forward(_CHAINS, n_steps, random).log_weights)[1]

@@ -85,9 +85,7 @@ class Survey:
             visits = np.mean(to_numpy(ladder.base_log_density(broad.states)) >= edge)
             if visits < _WELL_VISITED or bounds[best] > self.log_partition()[0]:
                 n_steps = min(broad.n_steps, max(64, broad.n_steps // 4))
-                self._offer(
-                    Route(ladder, model.engine).forward(_LOCAL_CHAINS, n_steps, random), random
-                )
+                self._offer(Route(ladder, model).forward(_LOCAL_CHAINS, n_steps, random), random)
             # Each candidate stands for all the modes that are about as like it as its own chains.
             density = to_numpy(ladder.base_log_density(tops))
             bounds = np.where(density >= min(2 * edge, edge - 10), -np.inf, bounds)
@@ -109,8 +107,8 @@ class Survey:
 def broad_route(model: Model, typical: Array, n_steps: int, random: Random) -> Route:
     """A route from a base like the ``typical`` states, or else like a short annealing's."""
     if typical is None:
-        typical = Route(model.ladder(), model.engine).forward(128, n_steps, random).states
-    return Route(model.ladder(typical), model.engine)
+        typical = Route(model.ladder(), model).forward(128, n_steps, random).states
+    return Route(model.ladder(typical), model)
 
 
 def distinct_rows_bound(model: Model, states: np.ndarray) -> float:

@@ -1,11 +1,11 @@
 """Draws from chains that start in equilibrium: plain moves where they mix, or else tempering."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
+from partita.engine import tasks
 from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.models.model import Ladder, Model
@@ -16,15 +16,14 @@ _PROBE_CHAINS, _PROBE_DRAWS = 64, 64
 _N_COMPONENTS = 3
 _STEPS_PER_SWAP = 4
 _N_RUNGS = 12
+_ROUND_COST = _N_RUNGS * (_STEPS_PER_SWAP + 3)  # In sweeps a chain.
 
 
 def draw(
     model: Model, starts: Array, ladder: Ladder, count: int, budget: float, random: Random
-) -> tuple[Iterator[Array], Diagnostics]:
-    """At least ``count`` samples in batches, at a cost of about ``budget`` nominal seconds."""
-    watch = _watcher(model, starts, random)
-    n_chains = starts.shape[0]
-    n_batches = -(-count // n_chains)
+) -> tuple[np.ndarray, Diagnostics]:
+    """``count`` samples, at a cost of about ``budget`` nominal seconds."""
+    watch = _watcher(model, starts)
     affordable = budget / model.sweep_cost
     states, stride = starts[:_PROBE_CHAINS], 1
     while True:
@@ -35,37 +34,69 @@ def draw(
         plain = _diagnosed("gibbs", traces, stride)
         if plain.mixed:
             gap = math.ceil(2 * plain.autocorrelation_time)
-            return _moved(model, starts[:count], gap, n_batches, random), plain
+            return _in_tasks(model, ladder, None, starts, gap, count, random), plain
         stride *= 4
         if stride * _PROBE_DRAWS * _PROBE_CHAINS > affordable / 4 or stride > 1024:
             break
 
     # A few chains place the temperatures and measure the mixing, before all of them run.
-    round_cost = _N_RUNGS * (_STEPS_PER_SWAP + 3)
     betas = 1 - np.linspace(1, 0, _N_RUNGS) ** 2
     probe = Replicas.start(ladder, states[:16], betas, model.engine, random)
     for _ in range(3):
         _temper(probe, ladder, 12, random)
         probe.respace()
-    stride = int(np.clip(affordable / (4 * 16 * round_cost * _PROBE_DRAWS), 1, 16))
+    stride = int(np.clip(affordable / (4 * 16 * _ROUND_COST * _PROBE_DRAWS), 1, 16))
     traces = [watch(_temper(probe, ladder, stride, random)) for _ in range(_PROBE_DRAWS)]
     found = _diagnosed("tempering", traces, stride * _STEPS_PER_SWAP)
     wanted = 2 * found.autocorrelation_time / _STEPS_PER_SWAP
-    gap = math.ceil(np.clip(affordable / (2 * round_cost * count), 4, max(4, wanted)))
-    replicas = Replicas.start(ladder, starts[:count], probe.betas, model.engine, random)
-    batches = (_temper(replicas, ladder, gap, random) for _ in range(n_batches))
+    gap = math.ceil(np.clip(affordable / (2 * _ROUND_COST * count), 4, max(4, wanted)))
+    samples = _in_tasks(model, ladder, probe.betas, starts, gap, count, random)
     trips = int(probe.round_trips)
-    return batches, Diagnostics(
+    return samples, Diagnostics(
         "tempering", found.autocorrelation_time, found.r_hat, probe.swap_rates, trips
     )
 
 
-def _moved(
-    model: Model, states: Array, gap: int, n_batches: int, random: Random
-) -> Iterator[Array]:
-    for _ in range(n_batches):
-        states = model.step(states, random, gap)
-        yield states
+def _in_tasks(
+    model: Model,
+    ladder: Ladder,
+    betas: np.ndarray | None,
+    starts: Array,
+    gap: int,
+    count: int,
+    random: Random,
+) -> np.ndarray:
+    """``count`` draws, ``gap`` moves apart on each chain; tempered if there are ``betas``."""
+    n_chains = min(count, starts.shape[0])
+    n_draws = -(-count // n_chains)
+    cost = n_chains * n_draws * gap * model.sweep_cost * (1 if betas is None else _ROUND_COST)
+    calls = [
+        (model, ladder, betas, starts[block], gap, n_draws, random.key())
+        for block in tasks.blocks(n_chains, cost)
+    ]
+    return np.concatenate(tasks.run_all(_run_chains, calls), axis=1).reshape(-1, model.width)[
+        :count
+    ]
+
+
+def _run_chains(
+    model: Model,
+    ladder: Ladder,
+    betas: np.ndarray | None,
+    states: Array,
+    gap: int,
+    n_draws: int,
+    seed: int,
+) -> np.ndarray:
+    engine, draws = model.engine, []
+    random = engine.random(seed)
+    replicas = None if betas is None else Replicas.start(ladder, states, betas, engine, random)
+    for _ in range(n_draws):
+        states = (
+            _temper(replicas, ladder, gap, random) if replicas else model.step(states, random, gap)
+        )
+        draws.append(engine.to_numpy(states))
+    return np.array(draws)
 
 
 def _temper(replicas: Replicas, ladder: Ladder, n_rounds: int, random: Random) -> Array:
@@ -79,10 +110,10 @@ def _diagnosed(method: str, traces: list[np.ndarray], stride: int) -> Diagnostic
     return Diagnostics(method, stride * autocorrelation_time(stacked), r_hat(stacked))
 
 
-def _watcher(model: Model, states: Array, random: Random) -> Callable[[Array], np.ndarray]:
+def _watcher(model: Model, states: Array) -> Callable[[Array], np.ndarray]:
     """A function that gives the energy and the leading principal components, which mix slowest."""
     to_numpy = model.engine.to_numpy
-    values = to_numpy(states[:256]).astype(np.float32)
+    values = to_numpy(states[:256]).astype(np.float64)
     centred = values - values.mean(axis=0)
-    axes = randomized_svd(centred, _N_COMPONENTS, random_state=random.key() % 2**32)[2].T
+    axes = centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, -_N_COMPONENTS:]
     return lambda rows: np.column_stack([to_numpy(model.energy(rows)), to_numpy(rows) @ axes])

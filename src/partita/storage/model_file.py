@@ -21,11 +21,15 @@ Path = str | os.PathLike[str]
 
 def write(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Replace ``path`` in one step."""
-    text = json.dumps({"format_version": FORMAT_VERSION, **header}, default=_plain)
+    text = to_json({"format_version": FORMAT_VERSION, **header})
     contents: dict[str, Any] = {**arrays, _HEADER: np.frombuffer(text.encode(), np.uint8)}
     contents[_DIGEST] = _digest(contents)
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **contents)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=_plain)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

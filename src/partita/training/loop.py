@@ -22,13 +22,13 @@ _SECONDS_PER_YIELD = 0.05
 def begin(model: Model, split: Split, request: Request, random: Random) -> Training:
     """The state of a run before its first update."""
     settings, n_updates = rules.plan(request, split.training, model)
-    fixed, per_step = rules.update_costs(
-        model, settings.method, settings.batch_size, settings.n_chains
-    )
+    fixed, per_step = rules.update_costs(model, request, settings.batch_size, settings.n_chains)
     run = Run.start(model, split.training, settings, random)
     training = Training(
         run, request, settings, n_updates, fixed + settings.k * per_step, random.key()
     )
+    if settings.redraw_every:
+        training.update_cost += model.exact_cost / settings.redraw_every
     if settings.method == "exact":
         training.update_cost = fixed + model.exact_gradient_cost
     affordable = (
@@ -42,7 +42,7 @@ def begin(model: Model, split: Split, request: Request, random: Random) -> Train
 
 def monitor_of(training: Training, split: Split) -> Monitor:
     model = training.run.model
-    return Monitor.of(model, split.training, split.validation, model.engine.random(training.seed))
+    return Monitor.of(model, split, training.settings.hybrid, model.engine.random(training.seed))
 
 
 def train(training: Training, split: Split) -> Iterator[Training]:

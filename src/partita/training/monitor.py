@@ -12,6 +12,8 @@ from partita.models.model import Model
 from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
 from partita.partition.survey import Survey, distinct_rows_bound
+from partita.training.discriminative import Hybrid
+from partita.training.split import Split
 
 SHARE = 0.1
 """Of the training's work, for tracking it."""
@@ -38,19 +40,23 @@ class Monitor:
     training: Batch
     validation: Batch | None
     typical: Array
+    hybrid: Hybrid | None
 
     @classmethod
-    def of(cls, model: Model, training: Rows, validation: Rows | None, random: Random) -> "Monitor":
+    def of(cls, model: Model, split: Split, hybrid: Hybrid | None, random: Random) -> "Monitor":
         def probe(rows: Rows) -> Batch:
             count = int(np.clip(_PROBE_CELLS // rows.width, 128, _PROBE_ROWS))
             return rows.at_most(count, random.host).take(slice(None), random.host)
 
-        seen, held_out = probe(training), None if validation is None else probe(validation)
+        seen, held_out = (
+            probe(split.training),
+            None if split.validation is None else probe(split.validation),
+        )
         chosen = np.sort(random.host.permutation(len(seen.weights))[:512])
         typical = seen.states[chosen]
         if seen.free is not None:
             typical = model.ladder().draw_base(len(chosen), random, typical, seen.free[chosen])
-        return cls(seen, held_out, typical)
+        return cls(seen, held_out, typical, hybrid)
 
     def least_cost(self, model: Model) -> float:
         """The nominal seconds of the cheapest reading worth having."""
@@ -63,7 +69,7 @@ class Monitor:
         """Training less validation log-likelihood, in which log Z cancels."""
         assert self.validation is not None
         training, validation = (
-            self._mean_log_mass(model, batch, random) for batch in (self.training, self.validation)
+            self._objective(model, batch, 0.0, random) for batch in (self.training, self.validation)
         )
         return training - validation
 
@@ -81,7 +87,7 @@ class Monitor:
             log_z, stderr = model.exact_log_partition(), 0.0
             samples = model.exact_samples(_KEPT_SAMPLES, random)
         else:
-            route = Route(model.ladder(self.typical), model.engine)
+            route = Route(model.ladder(self.typical), model)
             route.knots = route.knots if knots is None else knots
             n_steps = _LEAST_STEPS + int(0.5 * spare / (_CHAINS * model.sweep_cost))
             survey = Survey(
@@ -98,13 +104,19 @@ class Monitor:
             others = [route.states[:16] for route in survey.routes]
             samples = model.engine.joined([survey.samples(_KEPT_SAMPLES, random), *others])
         training, validation = (
-            None if batch is None else self._mean_log_mass(model, batch, random) - log_z
+            None if batch is None else self._objective(model, batch, log_z, random)
             for batch in (self.training, self.validation)
         )
         assert training is not None
-        return Reading(training, validation, stderr, samples, knots)
+        return Reading(
+            training,
+            validation,
+            stderr * (self.hybrid.weight if self.hybrid else 1),
+            samples,
+            knots,
+        )
 
-    def _mean_log_mass(self, model: Model, batch: Batch, random: Random) -> float:
+    def _objective(self, model: Model, batch: Batch, log_z: float, random: Random) -> float:
         states, weights, free = batch
         masses = -model.engine.to_numpy(model.energy(states))
         if free is not None:
@@ -112,4 +124,13 @@ class Monitor:
             masses[gappy] = quick_log_masses(
                 model, self.typical, states[gappy], free[gappy], random
             )
-        return float(np.average(masses, weights=weights))
+        joint = float(np.average(masses, weights=weights)) - log_z
+        if self.hybrid is None:
+            return joint
+        if free is not None:  # The gaps are filled without a look at the label.
+            blind = free | (np.arange(model.width) >= model.width - self.hybrid.n_labels)
+            states = np.where(
+                free, model.engine.to_numpy(model.step(states, random, 10, blind)), states
+            )
+        conditional = self.hybrid.mean_log_chance(model, Batch(states, weights, free))
+        return self.hybrid.weight * joint + (1 - self.hybrid.weight) * conditional

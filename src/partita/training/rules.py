@@ -11,6 +11,7 @@ import numpy as np
 from partita.engine.rows import Rows
 from partita.models.model import Model
 from partita.partition.checked import require_enumerable
+from partita.training.discriminative import Hybrid
 from partita.training.phases import PHASES
 from partita.training.settings import Settings
 
@@ -38,6 +39,7 @@ class Request:
     schedule: str | None = None
     n_iter: int | None = None
     effort: float = 1.0
+    hybrid: Hybrid | None = None
 
     @property
     def tunes_penalty(self) -> bool:
@@ -50,13 +52,15 @@ def work_for(rows: Rows, effort: float) -> float:
     return effort * min(_MOST_WORK, 30 * (cells / 1e6) ** 0.45)
 
 
-def hidden_size(rows: Rows, request: Request, binary: bool) -> int:
+def hidden_size(rows: Rows, request: Request, visible_is_discrete: bool, binary: bool) -> int:
     """Wide, since the penalty silences the units that the data cannot support."""
     effort = request.effort
     # A run of given length may be the first of many calls to partial_fit.
     n_rows = rows.effective_size if request.n_iter is None else max(rows.effective_size, 2000)
     size = 7.5 * (n_rows * min(rows.width, 2000)) ** 0.25 * effort**0.35
     size = min(size, 8 * rows.width * max(1, effort**0.35), max(64, _MOST_WEIGHTS / rows.width))
+    if not visible_is_discrete:
+        size = min(size, 2 * rows.width + 4)
     if not binary:
         size = min(size / 2, rows.width)
     step = 64 if size > 48 else 4 if size > 4 else 1  # The kernels work on 64 units at a time.
@@ -79,7 +83,7 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     batch_size = min(batch_size, n_rows)
     n_chains = batch_size if method == "cd" else n_chains
 
-    fixed, per_step = update_costs(model, method, batch_size, n_chains)
+    fixed, per_step = update_costs(model, request, batch_size, n_chains)
     # Mixing and the number of updates both limit the fit, and share any extra work.
     wanted_updates = 3000 * work**0.45
     k = request.k or (
@@ -104,7 +108,7 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
         n_chains=n_chains,
         batch_size=batch_size,
         optimizer=optimizer,
-        learning_rate=request.learning_rate or _rate(optimizer, rows, model, batch_size),
+        learning_rate=request.learning_rate or _rate(optimizer, rows, batch_size),
         # Momentum makes the weights outrun their chains, so only the exact gradient has any.
         momentum=_given(request.momentum, 0.9 if (method, optimizer) == ("exact", "adam") else 0),
         l1=_given(request.l1, 0.0),
@@ -112,23 +116,25 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
         centered=request.centered is not False,
         smoothing=_PSEUDO_COUNT / max(rows.effective_size, 20) if tuned else 0.0,
         redraw_every=redraw_every,
+        hybrid=request.hybrid,
     ), n_updates
 
 
-def update_costs(model: Model, method: str, batch_size: int, n_chains: int) -> tuple[float, float]:
+def update_costs(
+    model: Model, request: Request, batch_size: int, n_chains: int
+) -> tuple[float, float]:
     """The nominal seconds of an update with no steps, and of each step of its chains."""
-    fixed = model.update_cost + 1.3 * (batch_size + n_chains) * model.sweep_cost
-    return fixed, n_chains * model.sweep_cost * PHASES[method].sweeps_per_step
+    n_rows = n_chains + batch_size * (1 + (request.hybrid.n_labels if request.hybrid else 0))
+    fixed = model.update_cost + 1.3 * n_rows * model.sweep_cost
+    return fixed, n_chains * model.sweep_cost * PHASES[request.method or "pcd"].sweeps_per_step
 
 
-def _rate(optimizer: str, rows: Rows, model: Model, batch_size: int) -> float:
+def _rate(optimizer: str, rows: Rows, batch_size: int) -> float:
     """A step moves a hidden unit's input by the rate times the spread of the columns."""
     mean, square = rows.moments
     spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
     rate = 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
-    return float(
-        f"{rate * (1 if model.is_discrete else 0.5) * (1 if optimizer == 'adam' else 8):.2g}"
-    )
+    return float(f"{rate * (1 if optimizer == 'adam' else 8):.2g}")
 
 
 def _given(value: float | None, default: float) -> float:

@@ -50,7 +50,12 @@ class Run:
         self.n_updates += 1
         rate_factor *= self.phase.rate_factor
         rule = settings.rule(self.n_updates, rate_factor, float(data.weights.sum()))
-        self.model.ascend(data, fantasy, rule, self.memory)
+        phases = (
+            settings.hybrid.batches(self.model, data, fantasy)
+            if settings.hybrid and fantasy
+            else (data, fantasy)
+        )
+        self.model.ascend(*phases, rule, self.memory)
         if self.n_updates % _CHECK_EVERY == 0 or self.n_updates.bit_count() == 1:
             self.check(settings)
         return len(data.weights)
@@ -70,6 +75,6 @@ class Run:
         states, weights, free = rows.take(positions, self.random.host)
         if free is not None and settings.method != "exact":
             # A draw of the missing cells given the known ones makes the gradient the marginal's.
-            states, free = self.model.step(states, self.random, _GAP_STEPS, free), None
+            states = self.model.step(states, self.random, _GAP_STEPS, free)
         # A short last batch weighs less, so that every row counts the same.
         return Batch(states, weights * (len(rows) / (size * rows.total_weight)), free)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from partita.engine.ascent import Rule
+from partita.training.discriminative import Hybrid
 
 _ADAM_DECAY = 0.995
 _ADAM_EPSILON = 1e-5
@@ -25,6 +26,8 @@ class Settings:
     """Each discrete state's pseudo-count a row, which keeps an unseen state possible."""
     redraw_every: int = 0
     """Updates between exact redraws of the chains, where the model is small enough for them."""
+
+    hybrid: Hybrid | None = None
 
     def rule(self, count: int, rate_factor: float, mass: float) -> Rule:
         """The rule for update number ``count``, from 1, on ``mass`` times a full batch."""

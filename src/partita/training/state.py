@@ -30,6 +30,8 @@ class Training:
     n_updates: int
     update_cost: float
     seed: int
+    offset: float = 0.0
+    """What turns the model's log-likelihoods into the user's, in the history."""
     n_stages: int = 1
     is_tracked: bool = False
     position: int = 0
@@ -116,13 +118,17 @@ class Training:
         self.average, self.n_averaged = None, 0
 
     def record(self, reading: Reading | None) -> None:
-        settings = self.settings
+        settings, training, validation = self.settings, None, None
+        if reading is not None:
+            training = reading.training + self.offset
+            if reading.validation is not None and not self.has_rejoined:
+                validation = reading.validation + self.offset
         self.history.append(
             {
                 "update": self.position,
                 "epoch": self.epochs,
-                "training": reading and reading.training,
-                "validation": None if self.has_rejoined else reading and reading.validation,
+                "training": training,
+                "validation": validation,
                 "stderr": reading and reading.stderr,
                 "learning_rate": settings.learning_rate * self.rate_factor,
                 "l1": settings.l1,

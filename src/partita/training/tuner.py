@@ -13,6 +13,7 @@ _GAP_GAIN, _L1_SHARE = 1.6, 0.4
 _LEAST_L2_ROWS = 0.1
 _REJOIN_AT = 0.6
 _PATIENCE = 3
+_SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.2, 1.0
 _MOST_EXTRA_STAGES = 3
 
@@ -55,7 +56,10 @@ def review(training: Training, model: Model, reading: Reading, split: Split) -> 
         training.best_parameters, training.samples = 1 * model.parameters, reading.samples
         training.best_score, training.best_training = score, reading.training
     stages_left = training.n_stages - training.stage - 1
-    stalled = validated and training.stages_without_gain >= _PATIENCE and not training.n_collapses
+    worth_ending = (
+        training.n_updates * training.update_cost > _SHORT_RUN and not training.n_collapses
+    )
+    stalled = validated and worth_ending and training.stages_without_gain >= _PATIENCE
     if stalled and stages_left > training.stage + 1:
         training.reschedule(2 * training.position, 2 * (training.stage + 1))
         _note(training, "stalled")

@@ -44,14 +44,18 @@ def start_from_data(
     variance = np.maximum(square - mean**2, np.maximum(visible.min_variance, 1e-12))
     precision = np.where(visible.real, 1 / variance, 0)
     weights = random.host.standard_normal((visible.size, hidden.size), dtype=np.float32)
-    spread = _START_SPREAD
-    if long_run and hidden.is_binary:
-        spread = min(0.25, 1.5 / np.where(visible.real, 1, variance).sum())
-    if not (visible.is_discrete and hidden.is_discrete):
+    total_variance = max(1.0, np.where(visible.real, 1, variance).sum())
+    spread, hidden_bias = _START_SPREAD, 0.0
+    if not hidden.is_discrete:
         spread = min(spread, 0.5 / np.sqrt(visible.size + hidden.size))
+    elif not visible.is_discrete:
+        # Weak units add up to one Gaussian, a plateau that training is slow to leave.
+        spread = total_variance**-0.5
+    elif long_run:
+        spread, hidden_bias = min(0.25, 1.5 / total_variance), _SPARSE_BIAS
     weights *= spread
     weights *= np.where(visible.real, np.sqrt(precision), 1)[:, None]
-    hidden_field = np.full(hidden.size, _SPARSE_BIAS if long_run and hidden.is_binary else 0.0)
+    hidden_field = np.full(hidden.size, hidden_bias)
     asarray, to_numpy = visible.engine.asarray, visible.engine.to_numpy
     hidden_mean = to_numpy(hidden.mean(asarray(hidden_field), asarray(np.ones(hidden.size))))
     visible_field = to_numpy(

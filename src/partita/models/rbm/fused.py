@@ -1,5 +1,6 @@
 """The RBM with discrete visible and binary hidden units, on the CPU kernels."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from partita.engine.cpu.layout import OFF, aligned, pack, padded, tiled, unpack,
 from partita.engine.device import Random
 from partita.engine.rows import Batch, has_grey
 from partita.models.rbm import ascent
+from partita.models.rbm.core import Bipartite
 from partita.models.rbm.generic import GenericRBM
 from partita.models.rbm.temperatures import Independent, Temperatures
 
@@ -67,15 +69,27 @@ class FusedRBM(GenericRBM):
 
     def energy(self, states: Array) -> np.ndarray:
         hidden_bias, own_bias = self._padded_hidden_bias(), self.visible_bias
-        return fields.free_energy(
-            pack(states), self._precise_up, hidden_bias, own_bias, self.engine.n_threads
+        n_threads = self.engine.n_threads
+        energies = fields.free_energy(
+            pack(states), self._precise_up, hidden_bias, own_bias, n_threads
         )
+        return self._with_grey_rows(energies, Bipartite.energy, states)
 
     def hidden_means(self, states: Array) -> np.ndarray:
-        if has_grey(states, np.ones(1, bool)):
-            return super().hidden_means(states)
         bias, n_threads = self._padded_hidden_bias(), self.engine.n_threads
-        return fields.means(pack(states), self._precise_up, bias, n_threads)[:, : self.hidden.size]
+        means = fields.means(pack(states), self._precise_up, bias, n_threads)[:, : self.hidden.size]
+        return self._with_grey_rows(means, Bipartite.hidden_means, states)
+
+    def _with_grey_rows(
+        self, results: np.ndarray, dense: Callable[..., Array], states: Array
+    ) -> np.ndarray:
+        """Redo with array code the rows that bits cannot hold."""
+        if not has_grey(states, np.ones(1, bool)):
+            return results
+        grey = np.flatnonzero((states * states != states).sum(axis=1))
+        results = results.astype(np.float64)
+        results[grey] = dense(self.in_double(), states[grey])
+        return results
 
     def for_scoring(self) -> "FusedRBM":
         return self

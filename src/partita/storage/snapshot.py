@@ -1,0 +1,73 @@
+"""Training state as JSON and arrays, and back, with nothing pickled.
+
+A snapshot holds only values. Classes come from the caller's list and models from a template.
+"""
+
+from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from partita.engine.device import Engine, Random
+from partita.models.model import Model
+
+
+def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
+    """The JSON form of ``value``, whose arrays are added to ``arrays``."""
+
+    def walk(value: Any) -> Any:
+        if value is None or isinstance(value, bool | int | float | str | np.generic):
+            return value
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        if isinstance(value, dict):
+            return {"dict": {name: walk(item) for name, item in value.items()}}
+        if isinstance(value, Engine):
+            return {"engine": None}
+        if isinstance(value, Random):
+            return {"random": walk(value.state)}
+        if hasattr(value, "with_parameters"):
+            return {"model": walk(value.parameters)}
+        if is_dataclass(value):
+            values = {field.name: getattr(value, field.name) for field in fields(value)}
+            return {"object": [type(value).__name__, walk(values)]}
+        if isinstance(value, tuple):
+            return {"tuple": walk(list(value))}
+        name = f"array{len(arrays)}"
+        arrays[name] = template.engine.to_numpy(value)
+        return {"host" if isinstance(value, np.ndarray) else "device": name}
+
+    return walk(value)
+
+
+def unflatten(
+    tree: Any, template: Model, arrays: dict[str, np.ndarray], classes: Iterable[type]
+) -> Any:
+    """The inverse of ``flatten``."""
+    engine, known = template.engine, {kind.__name__: kind for kind in classes}
+
+    def walk(tree: Any) -> Any:
+        if isinstance(tree, list):
+            return [walk(item) for item in tree]
+        if not isinstance(tree, dict):
+            return tree
+        ((tag, content),) = tree.items()
+        match tag:
+            case "dict":
+                return {name: walk(item) for name, item in content.items()}
+            case "engine":
+                return engine
+            case "random":
+                random = engine.random(0)
+                random.state = walk(content)
+                return random
+            case "model":
+                return template.with_parameters(walk(content))
+            case "object":
+                return known[content[0]](**walk(content[1]))
+            case "tuple":
+                return tuple(walk(content))
+        return arrays[content] if tag == "host" else engine.asarray(arrays[content])
+
+    return walk(tree)

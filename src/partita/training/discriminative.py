@@ -1,0 +1,54 @@
+"""The hybrid objective log p(y | x) + weight * log p(x), where the last columns are a label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from partita.engine.arrays import Array, chunks
+from partita.engine.rows import Batch
+from partita.models.model import Model
+
+_NEGLIGIBLE = 1e-4  # A rival label this unlikely is not worth a row in the batch.
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """A weight of 1 is the joint likelihood, and 0 is purely discriminative."""
+
+    n_labels: int
+    weight: float
+
+    def batches(self, model: Model, data: Batch, fantasy: Batch) -> tuple[Batch, Batch]:
+        """The two phases of the objective's gradient, from those of the joint likelihood."""
+        states, labels, labelled = self._parts(model, data)
+        chances = np.exp(self._log_chances(model, states))
+        rivals = np.where(labelled[:, None] & (labels == 0) & (chances > _NEGLIGIBLE), chances, 0)
+        rivals *= (1 - self.weight) * data.weights[:, None]
+        rows, columns = np.nonzero(rivals)
+        rival_states = states[rows]
+        rival_states[:, -self.n_labels :] = columns[:, None] == np.arange(self.n_labels)
+        return Batch(states, self.weight * data.weights + rivals.sum(axis=1)), Batch(
+            model.engine.joined([fantasy.states, rival_states]),
+            np.concatenate([self.weight * fantasy.weights, rivals[rows, columns]]),
+        )
+
+    def mean_log_chance(self, model: Model, data: Batch) -> float:
+        """The mean of log p(y | x), in which an unlabelled row counts 0."""
+        states, labels, labelled = self._parts(model, data)
+        own = (self._log_chances(model, states) * labels).sum(axis=1)
+        return float(np.average(own * labelled, weights=data.weights))
+
+    def _parts(self, model: Model, data: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        states = model.engine.to_numpy(model.engine.asarray(data.states))
+        labelled = np.ones(len(states), bool) if data.free is None else ~data.free[:, -1]
+        return states, states[:, -self.n_labels :], labelled
+
+    def _log_chances(self, model: Model, states: Array) -> np.ndarray:
+        energies = np.empty((len(states), self.n_labels))
+        for chunk in chunks(len(states), self.n_labels * model.width):
+            variants = np.repeat(states[chunk, None], self.n_labels, axis=1)
+            variants[:, :, -self.n_labels :] = np.eye(self.n_labels)
+            flat = model.energy(variants.reshape(-1, model.width))
+            energies[chunk] = model.engine.to_numpy(flat).reshape(-1, self.n_labels)
+        return log_softmax(-energies, axis=1)
