@@ -57,9 +57,8 @@ def overfitting(model: Any, held_out: Scores, training: Scores | None, baseline:
         kept = best if getattr(model, "n_iter", None) == "auto" else last
         gap, noise = kept["training"] - kept["validation"], 2 * standard_error(held_out.values)
         where = f"the validation rows at epoch {kept['epoch']:.0f}"
-        # The rows given may be training rows. Real columns' history is on another scale.
-        if "gaussian" not in model.encoding_.kinds:
-            gain = min(gain, kept["validation"] - baseline)
+        # The rows given may be training rows.
+        gain = min(gain, kept["validation"] - baseline)
     else:
         detail = "This needs the training rows and other rows, or a fit with validation rows."
         return Verdict("Overfitting", "unknown", "Not checked", detail)
