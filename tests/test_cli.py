@@ -182,7 +182,7 @@ def test_tables_keep_their_labels_and_known_cells():
         ("sample m.npz -o s.csv --given 1", "COLUMN=VALUE"),
         ("impute m.npz x.npy -o f.csv --draws 2 --probabilities", "not both"),
         ("convert m.npz -o m.h5 --to hinton", "must end in .mat"),
-        ("logz m.npz --scheduler unused", "partita[dask]"),
+        ("fit x.npy -o n.npz --scheduler unused", "partita[dask]"),
     ],
 )
 def test_a_failure_is_one_message_and_changes_nothing(line, words, monkeypatch):

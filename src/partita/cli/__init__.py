@@ -1,5 +1,6 @@
 """The command line. Its modules import NumPy and the estimators only once a verb runs."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -46,4 +47,9 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="partita")
+    # Imports make many lasting objects, which the collector would scan again and again.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="partita")
+    finally:
+        gc.freeze()

@@ -56,7 +56,7 @@ def _draw(rbm: Any, output: Path) -> None:
     figure = Figure((9, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
     plot.filters(rbm, ax=left, shape=_SHAPE)
-    plot.images(rbm.sample(80, random_state=0), ax=right, shape=_SHAPE)
+    plot.images(rbm.sample(72, random_state=0), ax=right, shape=_SHAPE)
     left.set_title("Filters")
     right.set_title("Samples")
     with replacing(output) as temporary:

@@ -43,18 +43,21 @@ def fit(
         if not no_checkpoint:
             plan.checkpoint = plan.checkpoint or os.path.abspath(f"{output}.checkpoint")
         _begin(plan, output, data, force)
-    with compute.cluster():
-        if plan.saved:
-            from partita import load
-
-            say(f"{output} has finished training.")
-            model = load(output, **compute.params)
-        else:
-            model = _trained(plan, data, output, quiet, is_new=not resume)
-        plan.drop_checkpoint()
-        if Plan.path_for(output).exists():
-            _settle(model, output, quiet)
-            Plan.path_for(output).unlink()
+    try:
+        with compute.cluster():
+            if plan.saved:
+                say(f"{output} has finished training.")
+                model = compute.load(str(output), "save")
+            else:
+                model = _trained(plan, data, output, quiet)
+            plan.drop_checkpoint()
+            if Plan.path_for(output).exists():
+                _settle(model, output, quiet)
+                Plan.path_for(output).unlink()
+    except Exception:
+        if not (resume or plan.saved or (plan.checkpoint and os.path.exists(plan.checkpoint))):
+            Plan.path_for(output).unlink(missing_ok=True)
+        raise
     result, lines = summary_of(model)
     show(as_json, {"output": output, **result}, [*lines, f"Wrote {output}"])
 
@@ -92,7 +95,7 @@ def _resumed(asked: Plan, output: Path, data: str, force: bool) -> Plan:
     return asked
 
 
-def _trained(plan: Plan, data: str, output: Path, quiet: bool, is_new: bool) -> Any:
+def _trained(plan: Plan, data: str, output: Path, quiet: bool) -> Any:
     model = None
     try:
         model = estimator_from(plan.params | {"verbose": int(not quiet)})
@@ -102,10 +105,6 @@ def _trained(plan: Plan, data: str, output: Path, quiet: bool, is_new: bool) -> 
             _save(model, output)
             say(f"Wrote the best model so far to {output}")
         say("Interrupted. Add --resume to go on.")
-        raise
-    except Exception:
-        if is_new and not (plan.checkpoint and os.path.exists(plan.checkpoint)):
-            Plan.path_for(output).unlink(missing_ok=True)
         raise
     _save(model, output)
     plan.saved = True
