@@ -95,6 +95,11 @@ def test_pairwise_model():
     assert "has no transform" in run("transform p.npz x.npy -o h.npy", 1).stderr
 
 
+def test_classifier_is_described():
+    partita.RBMClassifier(3, n_iter=1, random_state=0).fit(X[:, 1:], X[:, 0]).save("c.npz")
+    assert answer("info c.npz")["estimator"] == "RBMClassifier"
+
+
 def test_score_rows_and_comparison():
     flat = [0 * part for part in PARAMETERS]
     RBM.from_weights(*flat).save("flat.npz")

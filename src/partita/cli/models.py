@@ -45,10 +45,11 @@ def summary_of(model: Any) -> tuple[dict[str, Any], list[str]]:
     """What is known of a model with no further work, for ``--json`` and as text."""
     from partita.estimators.progress import describe
 
+    name, model = type(model).__name__, getattr(model, "joint_", model)  # A classifier's RBM.
     encoding, kept = model.encoding_, model._ready.estimate
     log_z = kept and kept.plus(-model._energy_shift)
     result = {
-        "estimator": type(model).__name__,
+        "estimator": name,
         "n_features": encoding.n_features,
         "columns": dict(
             zip(encoding.names or range(encoding.n_features), encoding.kinds, strict=True)
@@ -60,7 +61,7 @@ def summary_of(model: Any) -> tuple[dict[str, Any], list[str]]:
         "history": model.history_,
     }
     return result, [
-        f"{type(model).__name__} of {encoding.describe()}",
+        f"{name} of {encoding.describe()}",
         f"Settings: {describe(model.settings_)}",
         f"Epochs: {model.n_iter_}, from seed {model._ready.seed}",
         f"log Z: {log_z or 'not worked out yet'}",
