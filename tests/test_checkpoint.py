@@ -8,6 +8,7 @@ import pytest
 import truth
 
 from partita import RBM
+from partita.data.atomic import replacing
 from partita.estimators import checkpoints
 from partita.training.run import Run
 
@@ -71,6 +72,8 @@ def test_an_unseeded_run_resumes_and_changes_are_refused(stop_after, tmp_path):
     stop_after(200)
     with pytest.raises(Killed):
         RBM(checkpoint=path).fit(X)
+    unfinished = replacing(path)  # As a kill in the middle of a write leaves it.
+    leftover = unfinished.__enter__()
     before, changed = path.read_bytes(), X.copy()
     changed[7, 7] ^= 1
     with pytest.raises(ValueError, match="the data changed"):
@@ -78,6 +81,7 @@ def test_an_unseeded_run_resumes_and_changes_are_refused(stop_after, tmp_path):
     with pytest.raises(ValueError, match=r"k \(it was 'auto'\)"):
         RBM(checkpoint=path, k=3).fit(X)
     assert path.read_bytes() == before
+    assert not leftover.exists()
     resumed, (_, params) = RBM(checkpoint=path, n_jobs=1).fit(X), checkpoints.parameters_of(path)
     np.testing.assert_array_equal(resumed.components_, RBM(**params).fit(X).components_)
 

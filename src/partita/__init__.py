@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from partita.estimators.classifier import RBMClassifier as RBMClassifier
     from partita.estimators.comparison import compare as compare
     from partita.estimators.energy_model import EnergyModel as EnergyModel
+    from partita.estimators.exchange import export as export
+    from partita.estimators.exchange import to_sklearn as to_sklearn
     from partita.estimators.loading import load as load
     from partita.estimators.rbm import RBM as RBM
     from partita.partition.estimate import Estimate as Estimate
@@ -26,6 +28,8 @@ _HOMES = {
     "Estimate": "partition.estimate",
     "UnreliableEstimateError": "partition.estimate",
     "compare": "estimators.comparison",
+    "export": "estimators.exchange",
+    "to_sklearn": "estimators.exchange",
     "load": "estimators.loading",
 }
 _MODULES = ("plot", "report", "theory")

@@ -1,8 +1,10 @@
 """Replace a file in one step, so that no failure leaves half of one."""
 
+import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +21,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is not a regular file.")
-    temporary = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(6)}{Path(path).suffix}")
+    temporary = target.with_name(f"{_prefix(target)}{secrets.token_hex(6)}{Path(path).suffix}")
     try:
         temporary.touch(exist_ok=False)
     except OSError as error:
@@ -33,3 +35,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(path: str | os.PathLike[str]) -> None:
+    """Delete what killed writers of ``path`` left; no other writer of it may be running."""
+    target = Path(os.path.realpath(path))
+    pattern = glob.escape(_prefix(target)) + "[0-9a-f]" * 12 + glob.escape(Path(path).suffix)
+    for leftover in target.parent.glob(pattern):
+        leftover.unlink(missing_ok=True)
+
+
+def _prefix(target: Path) -> str:
+    return f".{target.stem[:20]}.{zlib.crc32(os.fsencode(target.name)):08x}."

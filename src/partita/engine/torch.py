@@ -56,7 +56,7 @@ class TorchEngine(Engine):
     def asarray(self, values: Any, dtype: Any = None) -> Array:
         if not isinstance(values, torch.Tensor):
             # PyTorch shares only memory that is writable and in order.
-            values = torch.from_numpy(np.require(super().asarray(values), requirements="CW"))
+            values = torch.from_numpy(np.require(super().asarray(values), requirements=["C", "W"]))
         return values.to(self.device, dtype, non_blocking=self.device != "cpu")
 
     def to_numpy(self, array: Array) -> np.ndarray:

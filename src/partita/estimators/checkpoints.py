@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from partita import __version__
+from partita.data.atomic import remove_leftovers
 from partita.data.encoding import Encoding
 from partita.engine.arrays import chunks
 from partita.estimators.fitting import Job
@@ -51,6 +52,7 @@ class Checkpoint:
         self, path: str | os.PathLike[str], estimator: str, parameters: dict[str, Any]
     ) -> None:
         self.path, self.due = path, 0.0
+        remove_leftovers(path)
         kept = {name: value for name, value in parameters.items() if name not in _FREE_PARAMETERS}
         self.header = {"estimator": estimator, "parameters": json.loads(model_file.to_json(kept))}
         self.arrays = model_file.read_arrays(path) if os.path.exists(path) else {}
@@ -126,7 +128,7 @@ def _dataclasses(fresh: Training) -> set[type]:
 def _fingerprint(job: Job, encoding: Encoding) -> str:
     digest = hashlib.sha256(model_file.to_json(encoding.to_dict()).encode())
     for X in (job.X, job.X_val):
-        matrix = np.empty((0, 0)) if X is None else encoding.encode(X)
+        matrix: Any = np.empty((0, 0)) if X is None else encoding.encode(X)
         digest.update(str(matrix.shape).encode())
         if scipy.sparse.issparse(matrix):
             parts: Any = (matrix.data, matrix.indices, matrix.indptr)

@@ -199,7 +199,7 @@ class DensityEstimator(Trainable):
             for row in scoring.gappy_rows(free):
                 draws[:, chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).draws(
                     n_draws, random
-                )  # type: ignore[index]
+                )
         return [fitted.encoding.fill(X, states) for states in draws]
 
     def impute_proba(self, X: Any) -> pd.DataFrame:
@@ -302,7 +302,7 @@ class DensityEstimator(Trainable):
         for chunk, states, free in scoring.row_chunks(fitted.model, matrix):
             means[chunk] = fitted.model.engine.to_numpy(fitted.model.engine.asarray(states))
             for row in scoring.gappy_rows(free):
-                means[chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).means()[0]  # type: ignore[index]
+                means[chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).means()[0]
         return means
 
     def __sklearn_tags__(self) -> Any:

@@ -93,7 +93,8 @@ def effort_of(estimator: Any) -> float:
 def request_of(estimator: Any) -> Request:
     values = {field.name: getattr(estimator, field.name, "auto") for field in fields(Request)}
     given = {name: np.asarray(value).item() for name, value in values.items() if not is_auto(value)}
-    return Request(**given | {"effort": effort_of(estimator)})
+    given["effort"] = effort_of(estimator)
+    return Request(**given)
 
 
 def engine_of(estimator: Any) -> Engine:

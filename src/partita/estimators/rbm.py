@@ -225,7 +225,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         for chunk, states, free in scoring.row_chunks(model, matrix):
             features[chunk] = model.engine.to_numpy(model.hidden_means(states))
             for row in scoring.gappy_rows(free):
-                features[chunk.start + row] = Gaps(model, states[row], free[row]).means()[1]  # type: ignore[index]
+                features[chunk.start + row] = Gaps(model, states[row], free[row]).means()[1]
         return 2 * features - 1 if self._has_spins else features
 
     def inverse_transform(self, H: Any) -> Any:
@@ -387,7 +387,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
             raise ValueError("The weights and biases must be finite, with no NaN.")
         if not (np.isfinite(variance) & (variance > 0))[real].all():
             raise ValueError("variance must be positive and finite.")
-        given = given._replace(**vectors, variance=variance)
+        given = Terms(given.weights, vectors["visible_bias"], vectors["hidden_bias"], variance, 0.0)
         arrays = terms.in_model_terms(given, encoding, self.hidden == "spin")
         self._adopt(
             Fitted(self._model_from(arrays, encoding, {"hidden": self.hidden}), encoding, seed)

@@ -27,7 +27,7 @@ class Masses(NamedTuple):
     has_grey: bool
 
 
-def row_chunks(model: Model, matrix: Any) -> Iterator[tuple[slice, Any, np.ndarray | None]]:
+def row_chunks(model: Model, matrix: Any) -> Iterator[tuple[slice, Any, Any]]:
     """Chunks of rows, with their gaps split off."""
     for chunk in chunks(matrix.shape[0], model.row_footprint):
         yield chunk, *split_gaps(matrix[chunk])

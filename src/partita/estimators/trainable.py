@@ -51,6 +51,7 @@ class Trainable(BaseEstimator):
     verbose: int
     checkpoint: Any
     n_features_in_: int
+    settings_: dict[str, Any]
     validation_fraction: Any
     schedule: str
     batch_size: Any
@@ -222,7 +223,7 @@ class Trainable(BaseEstimator):
 
     def _note_settings(self, settings: Settings, n_updates: int) -> None:
         chosen = {name: value for name, value in asdict(settings).items() if name in _SHOWN}
-        self.settings_: dict[str, Any] = {**self._choices(), **chosen, "n_updates": n_updates}
+        self.settings_ = {**self._choices(), **chosen, "n_updates": n_updates}
 
     @property
     def _ready(self) -> Fitted:

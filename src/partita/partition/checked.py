@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from partita.engine.arrays import Array
 from partita.engine.device import Random
@@ -160,10 +161,7 @@ def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
 
 def population(survey: Survey, count: int, budget: float, random: Random) -> Array:
     """About equilibrium states: fresh passes along every route, resampled by their weights."""
-    shares = np.exp(
-        [log_mean(own)[0] for own in survey.own_log_weights()]
-        - np.float64(survey.log_partition()[0])
-    )
+    shares = softmax([log_mean(own)[0] for own in survey.own_log_weights()])
     routes, total = [], max(_CHAINS // 2, 2 * count)
     most_steps = budget / (total * survey.model.sweep_cost)
     for route, share in zip(survey.routes, shares, strict=True):

@@ -15,7 +15,7 @@ from partita.training.split import Split
 from partita.training.state import Training
 
 _MOST_STAGES, _FEWEST_TUNED_STAGES = 16, 6
-_AVERAGE_EVERY = 8
+_AVERAGE_EVERY = 3  # Odd, as the swings often alternate.
 _SECONDS_PER_YIELD = 0.05
 
 
@@ -27,8 +27,6 @@ def begin(model: Model, split: Split, request: Request, random: Random) -> Train
     training = Training(
         run, request, settings, n_updates, fixed + settings.k * per_step, random.key()
     )
-    if settings.redraw_every:
-        training.update_cost += model.exact_cost / settings.redraw_every
     if settings.method == "exact":
         training.update_cost = fixed + model.exact_gradient_cost
     affordable = (

@@ -13,7 +13,7 @@ from partita.sampling.tempering import Replicas
 
 N_RUNGS = 8
 _RESPACE_EVERY = 100
-_RESERVOIR_PER_CHAIN = 10
+_BUFFER_PER_CHAIN, _RESERVOIR_PER_CHAIN = 4, 10
 _FREEZE_BELOW, _RETREAT_BELOW = 0.3, 0.1
 
 
@@ -50,6 +50,33 @@ class Persistent(Phase):
 
     def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
         self.chains = model.step(self.chains, random, k)
+        return self._batch(data)
+
+
+@dataclass
+class Replay(Phase):
+    """Persistent chains that take turns out of a larger buffer.
+
+    Each is offered a fresh start from independent units that resemble the ``typical`` states.
+    Taking it with the Metropolis probability lets chains change modes, and adds no bias.
+    """
+
+    buffer: Array = None
+    typical: Array = None
+
+    def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
+        xp, count = model.engine.xp, self.chains.shape[0]
+        if self.buffer is None:
+            self.typical = model.engine.asarray(data.states)
+            self.buffer = model.engine.joined([self.chains] * _BUFFER_PER_CHAIN)
+        ladder = model.ladder(self.typical)
+        members = random.host.permutation(self.buffer.shape[0])[:count]
+        both = model.engine.joined([self.buffer[members], ladder.draw_base(count, random)])
+        log_weights = ladder.log_ratio(both, np.zeros(2 * count), np.ones(2 * count))
+        chance = xp.exp(xp.clip(log_weights[count:] - log_weights[:count], None, 0))
+        fresh = (random.uniform((count,), chance.dtype) < chance)[:, None]
+        self.chains = model.step(xp.where(fresh, both[count:], both[:count]), random, k)
+        self.buffer[members] = model.engine.asarray(self.chains, self.buffer.dtype)
         return self._batch(data)
 
 
@@ -128,6 +155,7 @@ class Trajectory(Phase):
 PHASES: dict[str, type[Phase]] = {
     "cd": Contrastive,
     "pcd": Persistent,
+    "replay": Replay,
     "pt": Tempered,
     "ptt": Trajectory,
     "exact": Phase,

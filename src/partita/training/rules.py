@@ -20,6 +20,7 @@ _MOST_WORK = 200.0  # At normal effort.
 _MOST_WEIGHTS = 20_000_000
 _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
+_MOST_UPDATES_A_REDRAW = 10
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,8 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
         int(np.clip((work / wanted_updates - fixed) / per_step, 2, 50)) if tuned else 1
     )
     cost, redraw_every = fixed + k * per_step, 0
-    if request.method is None and 2 * model.exact_cost < 30 * cost:
-        k = request.k or min(k, 2)
-        cost = fixed + k * per_step
-        redraw_every = math.ceil(2 * (model.exact_cost + 2e-4) / cost)
-        cost += (model.exact_cost + 2e-4) / redraw_every
+    if request.method is None and model.exact_cost < _MOST_UPDATES_A_REDRAW * cost:
+        redraw_every = math.ceil((model.exact_cost + 2e-4) / cost)
     if method == "exact":
         cost = fixed + model.exact_gradient_cost + 3e-4
     n_updates = (request.n_iter or 0) * math.ceil(n_rows / batch_size)

@@ -12,6 +12,7 @@ from partita.models.model import Model
 from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
+LATE = 0.15
 _GAP_STEPS = 10
 _CHECK_EVERY = 256
 
@@ -41,7 +42,9 @@ class Run:
     def update(self, rows: Rows, settings: Settings, rate_factor: float = 1.0) -> int:
         """One step along the positive phase less the negative phase; returns the rows used."""
         data = self._next_batch(rows, settings)
-        if settings.redraw_every and self.n_updates % settings.redraw_every == 0:
+        # Rare redraws jolt the weights, so they wait for a low rate.
+        redraws = settings.redraw_every and (settings.redraw_every <= 3 or rate_factor < LATE)
+        if redraws and self.n_updates % settings.redraw_every == 0:
             self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:

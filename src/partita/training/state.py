@@ -14,6 +14,7 @@ from partita.training.rules import Request
 from partita.training.run import Run
 from partita.training.settings import Settings
 
+_MOST_AVERAGED = 160  # Updates; over more, the hidden units drift and their average is a blur.
 _WARM_UP_SHARE, _MOST_WARM_UP = 0.08, 1000
 
 
@@ -94,8 +95,9 @@ class Training:
         return self.run.model.engine.random(self.seed + self.position)
 
     def average_in(self) -> None:
-        """Average the stage's second half, since single iterates swing about a better model."""
-        if 2 * self.position > self.stage_start + self.stage_end:
+        """Average the stage's last iterates, since single ones swing about a better model."""
+        window = min(_MOST_AVERAGED, (self.stage_end - self.stage_start) / 2)
+        if self.position > self.stage_end - window:
             parameters = self.run.model.parameters
             self.n_averaged += 1
             if self.n_averaged == 1:

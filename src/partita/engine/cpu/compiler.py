@@ -4,26 +4,29 @@ import contextlib
 import hashlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 
+from partita.engine import ascent
+
 # Numba's cache ignores edits to callees in other files, so a cache entry's name covers them all.
-_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
+_SOURCES = sorted([*Path(__file__).parent.glob("*.py"), Path(ascent.__file__)])
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
-helper: Callable[[Callable[..., Any]], Any] = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_njit: Any = partial(numba.njit, error_model="numpy")
+
+helper: Callable[[Callable[..., Any]], Any] = _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compile a function that only kernels call."""
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL."""
     function.__qualname__ += f"_{_DIGEST}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = _njit(nogil=True, no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     return compiled

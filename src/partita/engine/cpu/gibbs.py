@@ -100,7 +100,8 @@ def _draw_categories(
     one = np.uint64(1)
     for site in range(len(sites)):
         best, top = np.uint64(0), np.float32(-np.inf)
-        for unit in range(np.uint64(sites[site, 0]), np.uint64(sites[site, 1])):
+        for column in range(sites[site, 0], sites[site, 1]):
+            unit = np.uint64(column)
             word, bit = unit >> np.uint64(6), one << (unit & np.uint64(63))
             value = noisy[unit] if free[word] & bit else np.float32(-np.inf)
             best = unit if value > top else best

@@ -75,9 +75,10 @@ def apply_sigmoid(fields: Memory, at: Lanes) -> None:
 @lanewise(types.float32)
 def ascend_row(
     weights: Memory,
-    first: Memory,
-    second: Memory,
     at: Lanes,
+    first: Memory,
+    first_at: Lanes,
+    second: Memory,
     gradients: Memory,
     visible_gradient: Lanes,
     visible_centre: Lanes,
@@ -101,9 +102,10 @@ def ascend_row(
         - centre * visible_gradient
     )
     gradient = ascent.penalised(Lanes, rule, gradient, old)
-    change, *moments = ascent.step(Lanes, rule, gradient, first.load(at), second.load(at))
-    for memory, value in zip((weights, first, second), (old + change, *moments), strict=True):
-        memory.store(at, value)
+    change, *moments = ascent.step(Lanes, rule, gradient, first.load(first_at), second.load(at))
+    weights.store(at, old + change)
+    first.store(first_at, moments[0])
+    second.store(at, moments[1])
     shifts.store(shifts_at, shifts.load(shifts_at) + change * visible_centre)
     return (change * centre).total()
 

@@ -88,12 +88,14 @@ def _ascend(
     shifts: np.ndarray,
 ) -> None:
     n_rows = len(states)
+    # Without momentum the first moments are never read back, so they need not leave the cache.
+    first_stride = LANES if rule[1] else 0
     stride = n_rows + 16  # Keeps the lists of a word's units out of each other's cache sets.
     offsets, factors = np.empty(LANES * stride, np.int32), scratch(LANES * stride)
     ends = np.empty(LANES, np.int32)
     gradient = scratch(2 * LANES)  # The second half stays zero, for sums to start from.
-    for lane in range(LANES):
-        gradient[LANES + lane] = 0
+    for bit in range(LANES):
+        gradient[LANES + bit] = 0
     for _ in range(n_tasks):
         word = fetch_and_add(counters, CLAIMED, 1)
         if word >= n_tasks:
@@ -119,9 +121,9 @@ def _ascend(
                     bit * stride, ends[bit],
                 )  # fmt: skip
                 visible_out[1, unit] += ascend_row(
-                    up, first, second, block_at + bit * LANES, gradient, visible_out[0, unit],
-                    visible_centre[unit], hidden_gradient, hidden_centre, tile * LANES, shifts,
-                    (word * len(up) + tile) * LANES, rule,
+                    up, block_at + bit * LANES, first, block_at + bit * first_stride, second,
+                    gradient, visible_out[0, unit], visible_centre[unit], hidden_gradient,
+                    hidden_centre, tile * LANES, shifts, (word * len(up) + tile) * LANES, rule,
                 )  # fmt: skip
             down_at = (word * down.shape[1] + tile * LANES) * LANES
             for row in range(0, n_units, 16):

@@ -70,10 +70,10 @@ class Temperatures:
         model, base, slope, xp = self.model, self.base, self.slope, self.model.engine.xp
         states, columns = model.floats(states), model.floats(betas)[..., None]
         log_weights = xp.zeros_like(states[:, 0], dtype=xp.float64)
-        for step, changes in enumerate(np.diff(betas, axis=0).any(axis=1)):
+        for step in range(len(betas) - 1):
             before, beta = columns[step], columns[step + 1]
             hidden_slope = self._hidden_slope(states)
-            if changes:
+            if (betas[step] != betas[step + 1]).any():
                 log_weights += self._log_ratio(states, hidden_slope, before, beta)
             hidden_field = base.hidden_field + beta * hidden_slope
             hidden = model.hidden.draw(hidden_field, model.hidden_precision, random)
