@@ -1,0 +1,245 @@
+"""The fully visible Boltzmann machine as a scikit-learn estimator."""
+
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_array
+
+from partita.data.encoding import Encoding
+from partita.data.memory import require_memory
+from partita.engine.arrays import chunks
+from partita.engine.device import Random
+from partita.engine.rows import Rows, split_gaps
+from partita.estimators import parameters, scoring
+from partita.estimators.checkpoints import Checkpoint
+from partita.estimators.density import DensityEstimator
+from partita.estimators.fitted import Fitted
+from partita.estimators.fitting import Job
+from partita.models.pairwise.model import Pairwise
+from partita.training.rules import Request
+from partita.units.binary import Binary
+
+_BYTES_PER_COUPLING = 60  # The tiles, the optimiser's moments and temporaries, average and best.
+_MOST_EXACT_COLUMNS = 18
+_EXACT_EFFORT = 0.25  # The problem is convex, and no chains need time to mix.
+_EXACT_BATCH = 1024
+# With this many rows a coupling, overfitting is too slight to measure, so the penalty is fixed.
+_AMPLE_ROWS, _PRIOR_PRECISION = 50, 0.1
+
+
+class BoltzmannMachine(DensityEstimator):
+    """The fully visible pairwise (Ising) model, trained by maximum likelihood.
+
+    p(x) = exp(h . x + sum_{i<j} J_ij x_i x_j) / Z, where each x_i is 0/1 or -1/+1.
+
+    Parameters
+    ----------
+    visible : str, list or dict
+        "auto", "binary" or "spin", for all columns or for each.
+    method : {"auto", "cd", "pcd", "replay", "pt", "ptt", "exact"}
+        The negative phase. In ``fit``, "auto" is the exact gradient for up to 18 columns without
+        gaps, unless ``k`` or ``n_chains`` is set, and otherwise persistent chains.
+    k : int or "auto"
+        Single-site Gibbs sweeps an update.
+    l1, l2 : float or "auto"
+        The penalty l1 |J| + l2 J**2 / 2 on the couplings between 0/1 states, which are four
+        times those between spins. Setting one zeroes the other.
+    learning_rate, batch_size, n_iter, n_chains, optimizer, momentum, schedule, centered
+        As for ``RBM``.
+    validation_fraction, effort, scale, binarize, checkpoint, device, n_jobs, verbose, random_state
+        As for ``RBM``.
+
+    Attributes
+    ----------
+    couplings_ : ndarray of shape (n_columns, n_columns)
+        J: symmetric, with a zero diagonal. Spin columns count as -1/+1, and others as 0/1.
+    fields_ : ndarray of shape (n_columns,)
+        h, in the same terms.
+    encoding_, settings_, history_
+        As for ``RBM``.
+    """
+
+    def __init__(
+        self,
+        *,
+        visible: Any = "auto",
+        method: str = "auto",
+        k: int | str = "auto",
+        l1: float | str = "auto",
+        l2: float | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | str = "auto",
+        n_chains: int | str = "auto",
+        optimizer: str = "auto",
+        momentum: float | str = "auto",
+        schedule: str = "auto",
+        centered: bool | str = "auto",
+        validation_fraction: float | str = "auto",
+        effort: str = "normal",
+        scale: float | None = None,
+        binarize: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.visible, self.scale, self.binarize = visible, scale, binarize
+        self.method, self.k, self.n_chains = method, k, n_chains
+        self.l1, self.l2, self.centered = l1, l2, centered
+        self.learning_rate, self.batch_size, self.n_iter = learning_rate, batch_size, n_iter
+        self.optimizer, self.momentum, self.schedule = optimizer, momentum, schedule
+        self.validation_fraction, self.effort = validation_fraction, effort
+        self.checkpoint, self.device, self.n_jobs = checkpoint, device, n_jobs
+        self.verbose, self.random_state = verbose, random_state
+
+    @classmethod
+    def from_couplings(cls, couplings: Any, fields: Any = 0.0, **params: Any) -> Self:
+        """A fitted model with these parameters.
+
+        Parameters
+        ----------
+        couplings : array or sparse matrix of shape (n_columns, n_columns)
+            Symmetric, with a zero diagonal. Each pair counts once in the energy.
+        fields : float or array of shape (n_columns,)
+        **params
+            The estimator's parameters. ``visible`` is "binary" unless it is given.
+        """
+        self = cls(**params)
+        parameters.check(self.get_params(deep=False))
+        table = _checked_table(couplings, fields)
+        width = table.shape[1]
+        encoding = Encoding.of_kinds(self.visible, width, None, self.scale, self.binarize)
+        if _two_valued(encoding).n_features != width:
+            raise ValueError(f"visible lists {encoding.n_features} types for {width} columns.")
+        slope, shift = _slope_and_shift(encoding)
+        table = _substituted(table, 1 / slope, -shift / slope)
+        seed = 0 if self.random_state is None else parameters.seed_of(self.random_state)
+        self._adopt(Fitted(Pairwise(parameters.engine_of(self), table), encoding, seed))
+        if self.random_state is None:
+            self._random = self._random_for(parameters.seed_of(None))
+        return self
+
+    @property
+    def couplings_(self) -> np.ndarray:
+        return self._user_table[:-1]
+
+    @property
+    def fields_(self) -> np.ndarray:
+        return self._user_table[-1]
+
+    def pseudo_likelihood(self, X: Any) -> np.ndarray:
+        """sum_i log p(x_i | all other columns) for each row, which needs no log Z."""
+        model, parts = self._precise, []
+        for _, states, free in scoring.row_chunks(model, self._encode(X)):
+            if free is not None:
+                raise ValueError("pseudo_likelihood needs rows without NaN: use impute first.")
+            parts.append(
+                scoring.over_binarisations(
+                    lambda rows: model.engine.to_numpy(model.pseudo_likelihood(rows)),
+                    states,
+                    self._ready.binary,
+                )
+            )
+        return np.concatenate(parts)
+
+    @property
+    def _precise(self) -> Pairwise:
+        return self._ready.precise  # type: ignore[return-value]
+
+    @property
+    def _user_table(self) -> np.ndarray:
+        cache, model = self._ready.cache, self._precise
+        if "table" not in cache:
+            table = model.engine.to_numpy(model.table)
+            cache["table"] = _substituted(table, *_slope_and_shift(self.encoding_))
+            cache["table"].flags.writeable = False
+        return cache["table"]
+
+    @property
+    def _energy_shift(self) -> float:
+        # The energy in the user's terms is 0 where the user's values are.
+        return -float(self._precise.energy(self.encoding_.affine()[1][None])[0])
+
+    def _infer_encoding(self, X: Any) -> Encoding:
+        return _two_valued(
+            Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize)
+        )
+
+    def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
+        request, rows = job.request, job.split(encoding).everything
+        unset = request.method is request.k is request.n_chains is None
+        if unset and rows.width <= _MOST_EXACT_COLUMNS and not _has_gaps(rows):
+            request = replace(request, method="exact", effort=_EXACT_EFFORT * request.effort)
+            if request.n_iter is None:
+                request = replace(request, batch_size=request.batch_size or _EXACT_BATCH)
+        if request.tunes_penalty and rows.effective_size > _AMPLE_ROWS * rows.width**2 / 2:
+            request = replace(request, l2=_PRIOR_PRECISION / rows.effective_size)
+        super()._train(replace(job, request=request), encoding, checkpoint)
+
+    def _start_model(
+        self, encoding: Encoding, rows: Rows, request: Request, random: Random
+    ) -> Pairwise:
+        require_memory((rows.width, rows.width), _BYTES_PER_COUPLING, "Training this model")
+        table = np.zeros((rows.width + 1, rows.width), np.float32)
+        table[-1] = Binary().field_for(rows.moments[0], None, 0.5 / max(rows.effective_size, 20))
+        return Pairwise(parameters.engine_of(self), table)
+
+    def _model_arrays(self) -> dict[str, np.ndarray]:
+        model = self._ready.model
+        table = model.engine.to_numpy(model.parameters).reshape(-1, model.width)
+        return {"couplings": table[:-1], "fields": table[-1]}
+
+    def _model_from(
+        self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
+    ) -> Pairwise:
+        table = np.vstack([arrays["couplings"], arrays["fields"]])
+        return Pairwise(parameters.engine_of(self), table)
+
+
+def _two_valued(encoding: Encoding) -> Encoding:
+    for title, kind in zip(
+        encoding.names or range(encoding.n_features), encoding.kinds, strict=True
+    ):
+        if kind not in ("binary", "spin", "ignore"):
+            raise ValueError(
+                f"BoltzmannMachine takes binary or spin columns, but column {title!r} is {kind}. "
+                "Threshold it with binarize=, set its type to 'ignore', or use RBM."
+            )
+    return encoding
+
+
+def _has_gaps(rows: Rows) -> bool:
+    parts = chunks(len(rows), rows.width)
+    return any(split_gaps(rows.values(part))[1] is not None for part in parts)
+
+
+def _checked_table(couplings: Any, fields: Any) -> np.ndarray:
+    couplings = couplings.toarray() if hasattr(couplings, "toarray") else couplings
+    couplings = check_array(couplings, dtype=np.float64, input_name="couplings")
+    width, fields = len(couplings), np.asarray(fields, np.float64)
+    if couplings.shape != (width, width) or fields.shape not in ((width,), ()):
+        raise ValueError(
+            "couplings must be square, and fields have one entry a column, but their shapes are "
+            f"{couplings.shape} and {fields.shape}."
+        )
+    if not np.allclose(couplings, couplings.T) or couplings.diagonal().any():
+        raise ValueError(
+            "couplings must be symmetric, with a zero diagonal. From one triangle U, give U + U.T."
+        )
+    if not np.isfinite(fields).all():
+        raise ValueError("fields must be finite, with no NaN.")
+    return np.vstack([(couplings + couplings.T) / 2, np.broadcast_to(fields, width)])
+
+
+def _slope_and_shift(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    matrix, shift = encoding.affine()
+    return matrix.diagonal(), shift
+
+
+def _substituted(table: np.ndarray, slope: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The couplings and fields for y, from those for x = slope * y + shift."""
+    return slope * np.vstack([slope[:, None] * table[:-1], table[-1] + shift @ table[:-1]])
