@@ -21,7 +21,7 @@ _PILOT_COST = 0.4
 _CHAINS = 256
 _CANDIDATES = 8
 _MAX_ROUNDS = 12
-_MIN_EFFECTIVE_CHAINS = 50
+_LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
 _MAX_STATE_CELLS = 1 << 27
 
 
@@ -79,43 +79,48 @@ def settle(survey: Survey, tol: float, budget: float, random: Random) -> Estimat
     Each round replaces the last. When the budget runs out first, the estimate still stands if
     the checks pass and its standard error is within ``tol``.
     """
-    model, goal = survey.model, min(tol / SIGMAS, 0.1)
-    floor = -math.inf  # What an earlier round has shown log Z to exceed.
+    tolerable = min(tol, _LARGEST_STDERR)
+    goal, floor = min(tol / SIGMAS, 0.8 * tolerable), -math.inf
     # The pilots chose the routes, so their own weights would flatter them.
     growth = _growth(survey, goal, least=1.0)
-    for round_number in range(_MAX_ROUNDS):
-        costs = [len(r.log_weights) * r.n_steps * model.sweep_cost for r in survey.routes]
+    for round_number in range(1, _MAX_ROUNDS + 1):
+        costs = [len(r.log_weights) * r.n_steps * survey.model.sweep_cost for r in survey.routes]
         planned = float(np.dot(costs, growth))
-        last = round_number == _MAX_ROUNDS - 1 or 3 * planned > budget
-        growth = np.where(growth > 0, np.maximum(growth * (budget / planned if last else 1), 1), 0)
-        growth = np.minimum(growth, 16)
-        budget -= float(np.dot(costs, growth))
+        last = round_number == _MAX_ROUNDS or 3 * planned > budget
+        if last:
+            growth = np.where(growth > 0, np.clip(growth * budget / planned, 1, 16), 0)
+        budget -= planned
         _lengthen(survey, growth, random)
         value, errors = survey.log_partition()
-        stderr = math.hypot(*errors)
-        floor = max(floor, _markov_bound(survey))
+        # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
+        stderr, floor = math.hypot(*errors), max(floor, value - math.log(1000))
         if stderr > goal and not last:
             growth = _growth(survey, goal, least=0.0)
             continue
-        reverse, reverse_error, ceiling = _reverse(survey, random)
-        agreed = abs(reverse - value) <= (SIGMAS + 0.5) * math.hypot(stderr, reverse_error) + 1e-3
-        complete = survey.search(survey.samples(32, random), _CANDIDATES // 2, random) == 0
-        consistent = max(survey.bound, floor) <= value + SIGMAS * stderr + 1e-3
-        enough = (
-            stderr <= max(tol, goal) and stderr**-2 >= _MIN_EFFECTIVE_CHAINS if stderr else True
-        )
-        if agreed and complete and consistent and enough:
-            lower, upper = max(value - SIGMAS * stderr, survey.bound), value + SIGMAS * stderr
-            # Single-precision fields leave an error that no number of chains removes.
-            slack = 1e-4 + 1e-6 * abs(value)
-            return Estimate(max(value, lower), stderr, lower - slack, upper + slack, "ais", True)
-        if last:
-            break
-        growth = np.full(len(survey.routes), 3.0)
-    lower = max(survey.bound, floor, _markov_bound(survey))
-    value = max(survey.log_partition()[0], lower)
-    upper = max(ceiling, value + SIGMAS * stderr) if complete and consistent else math.inf
-    return Estimate(value, stderr, lower, upper, "ais", False)
+        estimate = _checked(survey, floor, tolerable, random)
+        if estimate.reliable or last:
+            return estimate
+        growth = _growth(survey, goal, least=1.0 if len(survey.routes) > len(errors) else 2.5)
+    raise AssertionError("The last round returns.")
+
+
+def _checked(survey: Survey, floor: float, tolerable: float, random: Random) -> Estimate:
+    """Put the latest round to every check. ``floor`` is what rounds have shown log Z to exceed."""
+    value, errors = survey.log_partition()
+    stderr = math.hypot(*errors)
+    # Single-precision fields leave an error that no number of chains removes.
+    rounding = 1e-4 + 1e-6 * abs(value)
+    lower, upper = value - SIGMAS * stderr - rounding, value + SIGMAS * stderr + rounding
+    reverse, reverse_error, ceiling = _reverse(survey, random)
+    agreed = abs(reverse - value) <= (SIGMAS + 0.5) * math.hypot(stderr, reverse_error) + rounding
+    survey.search(survey.samples(32, random), _CANDIDATES // 2, random)
+    found, floor = survey.log_partition()[0], max(floor, survey.bound - rounding)
+    complete = found - value <= stderr + rounding and floor <= upper
+    if agreed and complete and stderr <= tolerable:
+        return Estimate(max(value, floor), stderr, max(lower, floor), upper, "ais", True)
+    floor = max(floor, found - math.log(1000))
+    upper = max(ceiling, upper) if complete else math.inf
+    return Estimate(min(upper, max(found, floor)), stderr, floor, upper, "ais", False)
 
 
 def _growth(survey: Survey, goal: float, least: float) -> np.ndarray:
@@ -134,11 +139,6 @@ def _lengthen(survey: Survey, growth: np.ndarray, random: Random) -> None:
             n_chains = min(most, max(_CHAINS // 2, round(before * factor**0.35)))
             n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
             route.forward(n_chains, n_steps, random)
-
-
-def _markov_bound(survey: Survey) -> float:
-    """An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs."""
-    return survey.log_partition()[0] - math.log(1000)
 
 
 def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:

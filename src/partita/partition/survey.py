@@ -65,9 +65,9 @@ class Survey:
     def samples(self, count: int, random: Random) -> Array:
         return resample(*self.population(), count, random)
 
-    def search(self, starts: Array, n_candidates: int, random: Random) -> int:
-        """Climb from these and the model's own starts; return how many routes that adds."""
-        model, broad, before = self.model, self.routes[0], len(self.routes)
+    def search(self, starts: Array, n_candidates: int, random: Random) -> None:
+        """Climb from these and the model's own starts, and add the routes that bring new mass."""
+        model, broad = self.model, self.routes[0]
         to_numpy = model.engine.to_numpy
         batches = [*([] if starts is None else [starts]), *model.search_starts(random)]
         tops, bounds = model.climb(
@@ -90,7 +90,6 @@ class Survey:
             density = to_numpy(ladder.base_log_density(tops))
             bounds = np.where(density >= min(2 * edge, edge - 10), -np.inf, bounds)
             bounds[best] = -np.inf
-        return len(self.routes) - before
 
     def _offer(self, route: Route, random: Random) -> None:
         known = self.signatures or [self.model.ladder(self.routes[0].states)]

@@ -16,7 +16,7 @@ from partita.training.phases import PHASES
 from partita.training.settings import Settings
 
 EFFORTS = {"fast": 0.125, "normal": 1.0, "best": 7.0}
-_MOST_WORK = 200.0  # At normal effort.
+_MOST_WORK = 150.0  # At normal effort.
 _MOST_WEIGHTS = 20_000_000
 _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
@@ -50,7 +50,7 @@ class Request:
 def work_for(rows: Rows, effort: float) -> float:
     """More data earns more work, but far less than in proportion."""
     cells = len(rows) * min(rows.width, 2000)
-    return effort * min(_MOST_WORK, 30 * (cells / 1e6) ** 0.45)
+    return effort * min(_MOST_WORK, 22 * (cells / 1e6) ** 0.4)
 
 
 def hidden_size(rows: Rows, request: Request, visible_is_discrete: bool, binary: bool) -> int:
@@ -76,20 +76,17 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     if method == "exact":
         require_enumerable(model.exact_gradient_cost, 'method="exact"', _MOST_GRADIENT_COST)
     optimizer = request.optimizer or ("adam" if request.learning_rate is None else "sgd")
-    roomy = tuned and work > 4000 * 256 * 12 * model.sweep_cost
-    batch_size = request.batch_size or (256 if roomy else 128)
-    if not tuned and request.batch_size is None:
-        batch_size = int(np.clip(n_rows * (request.n_iter or 1) // 1000, 16, 128))
+    # Mixing, noise and the number of updates all limit the fit, and share any extra work.
+    update_budget = work / (3000 * work**0.45)
+    batch_size = request.batch_size or _batch_size(
+        request, n_rows, update_budget / model.sweep_cost
+    )
     n_chains = request.n_chains or max(batch_size, 32)
     batch_size = min(batch_size, n_rows)
     n_chains = batch_size if method == "cd" else n_chains
 
     fixed, per_step = update_costs(model, request, batch_size, n_chains)
-    # Mixing and the number of updates both limit the fit, and share any extra work.
-    wanted_updates = 3000 * work**0.45
-    k = request.k or (
-        int(np.clip((work / wanted_updates - fixed) / per_step, 2, 50)) if tuned else 1
-    )
+    k = request.k or (int(np.clip((update_budget - fixed) / per_step, 2, 50)) if tuned else 1)
     cost, redraw_every = fixed + k * per_step, 0
     if request.method is None and model.exact_cost < _MOST_UPDATES_A_REDRAW * cost:
         redraw_every = math.ceil((model.exact_cost + 2e-4) / cost)
@@ -125,6 +122,13 @@ def update_costs(
     n_rows = n_chains + batch_size * (1 + (request.hybrid.n_labels if request.hybrid else 0))
     fixed = model.update_cost + 1.3 * n_rows * model.sweep_cost
     return fixed, n_chains * model.sweep_cost * PHASES[request.method or "pcd"].sweeps_per_step
+
+
+def _batch_size(request: Request, n_rows: int, sweeps_an_update: float) -> int:
+    if request.n_iter is not None:  # Small enough for about a thousand updates.
+        return int(np.clip(n_rows * request.n_iter // 1000, 16, 128))
+    most = min(sweeps_an_update / 10, max(256, n_rows / 200))
+    return max([128, *(size for size in (256, 512, 1024) if size <= most)])
 
 
 def _rate(optimizer: str, rows: Rows, batch_size: int) -> float:

@@ -16,7 +16,7 @@ from partita.engine.cpu.threads import CLAIMED, FINISHED, run_tasks
 
 _REFRESH = 128  # Sweeps between fresh sums of the fields, which end rounding drift.
 _THREADED_WORK = 20_000  # Units drawn in a call, below which waking a thread does not pay.
-_TASKS_PER_THREAD = 8
+_BLOCK = 32  # Chains that share 64 x 64 couplings while those are in the nearest cache.
 
 
 def sweep(
@@ -36,36 +36,52 @@ def sweep(
     """
     if len(states) * len(base) * (len(betas) - 1) < _THREADED_WORK:
         n_threads = 1
-    n_tasks, log_weights = min(len(states), _TASKS_PER_THREAD * n_threads), np.zeros(len(states))
+    n_tasks = min(len(states), max(n_threads, -(-len(states) // _BLOCK)))
+    log_weights = np.zeros(len(states))
     run_tasks(_sweep, n_tasks, n_threads, states, free, tiles, base, slope, betas, key, log_weights)
     return log_weights
 
 
 @lanewise()
-def _draw_thresholds(out: Memory, base: Memory, at: Lanes, key: Lanes, signs: Lanes) -> None:
+def _draw_thresholds(
+    out: Memory, out_at: Lanes, base: Memory, base_at: Lanes, key: Lanes, signs: Lanes
+) -> None:
     """Logistic noise less the base field. A separate sign keeps both tails accurate."""
     uniform = lanes.uniform(key)
     size = lanes.log(uniform.like(2) / uniform - 1)
     mask = lanes.ir.VectorType(lanes.ir.IntType(1), LANES)
     noise = signs.wrap(signs.builder.bitcast(signs.value, mask)).select(size, -size)
-    out.store(0, noise - base.load(at))
+    out.store(out_at, noise - base.load(base_at))
 
 
 @lanewise(types.uint64)
-def _above(fields: Memory, at: Lanes, beta: Lanes, thresholds: Memory) -> Lanes:
-    return (fields.load(at) * beta > thresholds.load(0)).packed()
+def _add_and_compare(
+    fields: Memory,
+    at: Lanes,
+    tiles: Memory,
+    row_at: Lanes,
+    factor: Lanes,
+    beta: Lanes,
+    thresholds: Memory,
+    thresholds_at: Lanes,
+) -> Lanes:
+    """Add a row of couplings to one word's fields, and return the units that would now be on."""
+    field = fields.load(at) + tiles.load(row_at) * factor
+    fields.store(at, field)
+    return (field * beta > thresholds.load(thresholds_at)).packed()
 
 
 @helper
 def _sum_fields(
     fields: np.ndarray,
+    slot: int,
     state: np.ndarray,
     tiles: np.ndarray,
     slope: np.ndarray,
     offsets: np.ndarray,
     factors: np.ndarray,
 ) -> float:
-    """Set the fields afresh, and return slope . x + x J x / 2."""
+    """Set one chain's fields afresh, and return slope . x + x J x / 2."""
     count = 0
     for word in range(len(state)):
         bits = state[word]
@@ -73,13 +89,14 @@ def _sum_fields(
             offsets[count], factors[count] = (word * LANES + lowest_bit(bits)) * LANES, 1
             bits &= bits - np.uint64(1)
             count += 1
-    for tile in range(len(state)):
-        at = tile * LANES
-        add_rows(fields, at, slope, at, tiles, at * len(slope), offsets, factors, 0, count)
+    for word in range(len(state)):
+        at, own = word * LANES, (word * _BLOCK + slot) * LANES
+        add_rows(fields, own, slope, at, tiles, at * len(slope), offsets, factors, 0, count)
     total = 0.0
     for entry in range(count):
-        unit = offsets[entry] // LANES
-        total += np.float64(fields[unit]) + slope[unit]
+        word, lane = divmod(offsets[entry] // LANES, LANES)
+        total += np.float64(fields[(word * _BLOCK + slot) * LANES + lane])
+        total += slope[word * LANES + lane]
     return total / 2
 
 
@@ -97,46 +114,72 @@ def _sweep(
     log_weights: np.ndarray,
 ) -> None:
     width, n_words, one = len(base), states.shape[1], np.uint64(1)
-    fields, thresholds, factors = scratch(width), scratch(LANES), scratch(width)
-    offsets = np.empty(width, np.int32)
+    fields, thresholds = scratch(_BLOCK * width), scratch(_BLOCK * LANES)
+    factors = scratch(max(width, _BLOCK * LANES))
+    offsets = np.empty(len(factors), np.int32)
+    bits, ahead = np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint64)
+    flips, waiting = np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint32)
+    ends, excess, beta = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK), scratch(_BLOCK)
     for _ in range(n_tasks):
         task = fetch_and_add(counters, CLAIMED, 1)
         if task >= n_tasks:
             break
-        for chain in range(task * len(states) // n_tasks, (task + 1) * len(states) // n_tasks):
-            state, mask = states[chain], min(chain, len(free) - 1)
-            column, excess, log_weight = min(chain, betas.shape[1] - 1), 0.0, 0.0
-            for step in range(len(betas) - 1):
+        first = task * len(states) // n_tasks
+        n_chains = (task + 1) * len(states) // n_tasks - first
+        for step in range(len(betas) - 1):
+            for slot in range(n_chains):
+                chain, column = first + slot, min(first + slot, betas.shape[1] - 1)
                 if step % _REFRESH == 0:
-                    excess = _sum_fields(fields, state, tiles, slope, offsets, factors)
-                beta, stream = betas[step + 1, column], hashed(hashed(key, chain), step)
-                log_weight += (np.float64(beta) - betas[step, column]) * excess
-                for word in range(n_words):
-                    at, bits, ahead, count = word * LANES, state[word], free[mask, word], 0
-                    _draw_thresholds(
-                        thresholds, base, at, hashed(stream, word), hashed(stream, n_words + word)
+                    state = states[chain]
+                    excess[slot] = _sum_fields(fields, slot, state, tiles, slope, offsets, factors)
+                beta[slot] = betas[step + 1, column]
+                log_weights[chain] += (np.float64(beta[slot]) - betas[step, column]) * excess[slot]
+
+            for word in range(n_words):
+                word_at, tile_at, n_waiting = word * _BLOCK * LANES, word * LANES * width, 0
+                for slot in range(n_chains):
+                    chain, at = first + slot, slot * LANES
+                    stream = hashed(hashed(key, chain), step)
+                    noise_key, signs = hashed(stream, word), hashed(stream, n_words + word)
+                    _draw_thresholds(thresholds, at, base, word * LANES, noise_key, signs)
+                    on = _add_and_compare(
+                        fields, word_at + at, tiles, tile_at, 0.0, beta[slot], thresholds, at
                     )
-                    flips = (_above(fields, at, beta, thresholds) ^ bits) & ahead
-                    while flips:
-                        unit, bit = at + lowest_bit(flips), flips & (~flips + one)
-                        sign = np.float32(1 - 2 * ((bits & bit) != 0))
-                        excess += sign * fields[np.uint64(unit)]
-                        offsets[np.uint64(count)], factors[np.uint64(count)] = unit * LANES, sign
-                        add_rows(
-                            fields, at, fields, at, tiles, at * width, offsets, factors, count,
-                            count + 1,
+                    bits[slot] = states[chain, word]
+                    ahead[slot] = free[min(chain, len(free) - 1), word]
+                    flips[slot], ends[slot] = (on ^ bits[slot]) & ahead[slot], at
+                    waiting[n_waiting] = slot
+                    n_waiting += flips[slot] != 0
+
+                # One chain's flips must follow each other, so the chains take turns.
+                while n_waiting:
+                    n_left = 0
+                    for turn in range(n_waiting):
+                        own = waiting[np.uint64(turn)]
+                        at, lane, entry = np.int64(own) * LANES, lowest_bit(flips[own]), ends[own]
+                        bit, offset = one << np.uint64(lane), (word * LANES + lane) * LANES
+                        sign = np.float32(1 - 2 * ((bits[own] & bit) != 0))
+                        excess[own] += sign * fields[np.uint64(word_at + at + lane)]
+                        offsets[entry], factors[entry], ends[own] = offset, sign, entry + 1
+                        on = _add_and_compare(
+                            fields, word_at + at, tiles, tile_at + offset, sign, beta[own],
+                            thresholds, at,
                         )  # fmt: skip
-                        bits ^= bit
-                        ahead &= ~(bit | (bit - one))
-                        flips = (_above(fields, at, beta, thresholds) ^ bits) & ahead
-                        count += 1
-                    state[word] = bits
-                    # The other words take this one's flips together, in registers.
-                    for other in range(0, width if count else 0, LANES):
-                        if other != at:
-                            add_rows(
-                                fields, other, fields, other, tiles, other * width, offsets,
-                                factors, 0, count,
-                            )  # fmt: skip
-            log_weights[chain] = log_weight
+                        bits[own] ^= bit
+                        ahead[own] &= ~(bit | (bit - one))
+                        flips[own] = (on ^ bits[own]) & ahead[own]
+                        waiting[np.uint64(n_left)] = own
+                        n_left += flips[own] != 0
+                    n_waiting = n_left
+
+                for slot in range(n_chains):
+                    states[first + slot, word] = bits[slot]
+                # The other words take this one's flips together, in registers.
+                for other in range(n_words):
+                    for slot in range(n_chains if other != word else 0):
+                        at, tile_at = (other * _BLOCK + slot) * LANES, other * LANES * width
+                        add_rows(
+                            fields, at, fields, at, tiles, tile_at, offsets, factors, slot * LANES,
+                            ends[slot],
+                        )  # fmt: skip
         fetch_and_add(counters, FINISHED, 1)

@@ -61,7 +61,7 @@ class FusedRBM(GenericRBM):
     def sweep_cost(self) -> float:
         n_visible, n_hidden = self.visible.size, self.hidden.size
         one_hot = 1.2e-9 * np.count_nonzero(self.visible.one_hot)
-        return 8e-8 + 4e-10 * (n_visible + n_hidden) + 1.2e-12 * n_visible * n_hidden + one_hot
+        return 1.8e-7 + 4e-10 * (n_visible + n_hidden) + 1.2e-12 * n_visible * n_hidden + one_hot
 
     @property
     def update_cost(self) -> float:
