@@ -13,7 +13,7 @@ import numpy as np
 
 import partita
 
-BATCH, GRADIENTS = 128, 10
+BATCH, STEPS = 128, 10
 
 
 def compare(title, peer, theirs, ours, n_units, target, repeats):
@@ -40,7 +40,7 @@ def numpy_sweeps(spins, couplings, n_sweeps, rng):
 
 
 def pairwise(device, quick):
-    rng, n_chains, n_sweeps = np.random.default_rng(0), 1024, 10 if quick else 50
+    rng, n_chains, n_sweeps = np.random.default_rng(0), 1024, 10 if quick else 200
     ring = np.roll(np.eye(16), 1, axis=0) + np.roll(np.eye(16), -1, axis=0)
     glass = np.triu(rng.normal(size=(512, 512)), 1) / np.sqrt(512)
     cases = {
@@ -58,19 +58,19 @@ def pairwise(device, quick):
             lambda model=model, spins=spins: model.gibbs(spins, n_sweeps),
             n_sweeps,
             10,
-            1 if quick else 5,
+            1 if quick else 3,
         )
 
 
 def custom(device, quick, width, size):
-    """Both train with Adam, a replay buffer and the same number of gradients an update."""
+    """Both train with Adam, a replay buffer and the same number of Langevin or leapfrog steps."""
     import torch
     from torch import nn
     from torchebm.core import BaseModel
     from torchebm.losses import ContrastiveDivergence
     from torchebm.samplers import LangevinDynamics
 
-    place, n_updates = torch.device(device.removeprefix("torch:")), 8 if quick else 32
+    place, n_updates = torch.device(device.removeprefix("torch:")), 8 if quick else 24
     X = np.random.default_rng(0).standard_normal((n_updates * BATCH, width), np.float32)
     torch.manual_seed(0)
     layers = nn.Linear(width, size), nn.SiLU(), nn.Linear(size, size), nn.SiLU()
@@ -87,7 +87,7 @@ def custom(device, quick, width, size):
     energy, data = Energy().to(place), torch.from_numpy(X).to(place)
     sampler = LangevinDynamics(energy, step_size=0.01, device=place)
     loss = ContrastiveDivergence(
-        energy, sampler, GRADIENTS, persistent=True, buffer_size=4 * BATCH, device=place
+        energy, sampler, STEPS, persistent=True, buffer_size=4 * BATCH, device=place
     )
     optimiser = torch.optim.Adam(energy.parameters(), 1e-3)
 
@@ -99,7 +99,7 @@ def custom(device, quick, width, size):
             optimiser.step()
         value.item()  # Wait for the device.
 
-    for name, k in {"mala": GRADIENTS, "hmc": GRADIENTS // 5}.items():
+    for name, k in {"mala": STEPS, "hmc": STEPS // 5}.items():
         settings = {"batch_size": BATCH, "n_chains": BATCH, "learning_rate": 1e-3}
         model = partita.EnergyModel(network, sampler=name, k=k, device=device, **settings)
         compare(

@@ -14,6 +14,7 @@ from partita.sampling.tempering import Replicas
 N_RUNGS = 8
 _RESPACE_EVERY = 100
 _BUFFER_PER_CHAIN, _RESERVOIR_PER_CHAIN = 4, 10
+_FEWEST_TAKEN, _OFFER_PAUSE = 0.01, 16
 _FREEZE_BELOW, _RETREAT_BELOW = 0.3, 0.1
 
 
@@ -63,21 +64,29 @@ class Replay(Phase):
 
     buffer: Array = None
     typical: Array = None
+    pause: int = 0
 
     def fantasy(self, model: Model, data: Batch, k: int, random: Random) -> Batch:
-        xp, count = model.engine.xp, self.chains.shape[0]
         if self.buffer is None:
             self.typical = model.engine.asarray(data.states)
             self.buffer = model.engine.joined([self.chains] * _BUFFER_PER_CHAIN)
-        ladder = model.ladder(self.typical)
-        members = random.host.permutation(self.buffer.shape[0])[:count]
-        both = model.engine.joined([self.buffer[members], ladder.draw_base(count, random)])
-        log_weights = ladder.log_ratio(both, np.zeros(2 * count), np.ones(2 * count))
-        chance = xp.exp(xp.clip(log_weights[count:] - log_weights[:count], None, 0))
-        fresh = (random.uniform((count,), chance.dtype) < chance)[:, None]
-        self.chains = model.step(xp.where(fresh, both[count:], both[:count]), random, k)
+        members = random.host.permutation(self.buffer.shape[0])[: self.chains.shape[0]]
+        self.chains, self.pause = self.buffer[members], self.pause - 1
+        if self.pause < 0:
+            self._offer_fresh_starts(model, random)
+        self.chains = model.step(self.chains, random, k)
         self.buffer[members] = model.engine.asarray(self.chains, self.buffer.dtype)
         return self._batch(data)
+
+    def _offer_fresh_starts(self, model: Model, random: Random) -> None:
+        xp, count, ladder = model.engine.xp, self.chains.shape[0], model.ladder(self.typical)
+        both = model.engine.joined([self.chains, ladder.draw_base(count, random)])
+        log_weights = ladder.log_ratio(both, np.zeros(2 * count), np.ones(2 * count))
+        chance = xp.exp(xp.clip(log_weights[count:] - log_weights[:count], None, 0))
+        taken = random.uniform((count,), chance.dtype) < chance
+        self.chains = xp.where(taken[:, None], both[count:], both[:count])
+        # In many dimensions hardly any offer is taken, so few are made.
+        self.pause = 0 if xp.mean(chance) > _FEWEST_TAKEN else _OFFER_PAUSE
 
 
 @dataclass

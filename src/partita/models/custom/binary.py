@@ -1,7 +1,5 @@
 """A user's energy on 0/1 states."""
 
-import math
-
 import numpy as np
 
 from partita.engine.arrays import Array, chunks
@@ -30,10 +28,6 @@ class BinaryEnergy(Custom):
                 sampler = "gibbs"
         calls = moves.n_flips(width) if sampler == "flips" else (width + 1) // 2
         super().__init__(network, width, sampler, calls)
-
-    @property
-    def exact_cost(self) -> float:
-        return 3e-4 + 2.0**self.width * self.row_cost if self.width < 62 else math.inf
 
     def energy(self, states: Array) -> Array:
         if self.network.is_double:

@@ -36,7 +36,7 @@ class Memory:
 class Custom(Observed):
     """See ``partita.models.model.Model`` for what the methods mean."""
 
-    exact_cost = math.inf
+    is_discrete: bool
 
     def __init__(self, network: Network, width: int, sampler: str, calls_per_move: int) -> None:
         self.network, self.engine, self.dtype = network, network.engine, network.weights.dtype
@@ -71,6 +71,11 @@ class Custom(Observed):
     @property
     def search_cost(self) -> float:
         return 8 * N_SEARCH_STARTS * _CLIMB_STEPS * self.sweep_cost
+
+    @property
+    def exact_cost(self) -> float:
+        enumerable = self.is_discrete and self.width < 62
+        return 3e-4 + 2.0**self.width * self.row_cost if enumerable else math.inf
 
     @property
     def exact_gradient_cost(self) -> float:

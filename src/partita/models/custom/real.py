@@ -17,7 +17,7 @@ from partita.models.geometric import Normal
 from partita.models.observed import N_SEARCH_STARTS
 
 _ACCEPTANCE = {"mala": 0.65, "hmc": 0.75}
-_ADAPT_EVERY = 8
+_UPDATES_PER_GRADIENT = 4  # Updates between pilot moves, for each gradient that a move takes.
 _PILOT_CHAINS, _PILOT_GRADIENTS, _MOST_PILOT_ROUNDS = 256, 150, 40
 _FARTHEST, _LARGEST = 1e4, 1e12  # In spreads from the centre, and outright.
 _FLAT_BOX = 1e-4  # In steps: so small that the energy is as good as constant across it.
@@ -112,8 +112,8 @@ class RealEnergy(Custom):
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Memory) -> None:
         assert fantasy is not None
         super().ascend(data, fantasy, rule, memory)
-        if memory.count % _ADAPT_EVERY == 0:
-            self.adapt(fantasy.states, self.engine.random(memory.count), 1, 0.5)
+        if memory.count % (_UPDATES_PER_GRADIENT * (self.n_leapfrog + 1)) == 0:
+            self.adapt(fantasy.states, self.engine.random(memory.count), 1, 0.7)
 
     def adapt(self, states: Array, random: Random, n_moves: int, gain: float = 1.0) -> None:
         """Fit the step sizes on a copy of these chains, which is then thrown away."""
