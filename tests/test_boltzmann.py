@@ -244,6 +244,7 @@ def test_a_chain_of_spins_too_long_to_enumerate_is_learnt():
     assert found.lower < truth
 
 
+@pytest.mark.full_effort
 def test_the_fit_matches_the_rates_and_correlations_of_spikes(data_dir):
     with h5py.File(data_dir / "files" / "example15.mat") as file:
         X = file["spikes15"][:]
@@ -251,7 +252,7 @@ def test_the_fit_matches_the_rates_and_correlations_of_spikes(data_dir):
     fitted = states.T * probabilities(states, model.couplings_, model.fields_) @ states
     observed = X.T.astype(float) @ X / len(X)
     stderr = np.sqrt(np.maximum(observed, 1 / len(X)) / len(X))
-    assert (np.abs(fitted - observed) < 2 * stderr).all()
+    assert (np.abs(fitted - observed) < stderr).all()
     independent = np.outer(X.mean(axis=0), X.mean(axis=0))
     assert (np.abs(independent - observed) > 3 * stderr).mean() > 0.3
 

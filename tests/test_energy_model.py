@@ -103,7 +103,7 @@ def test_a_network_covers_a_ring_of_gaussians_and_agrees_with_quadrature():
     rng, angles = np.random.default_rng(0), np.arange(8) * np.pi / 4
     centres = 2 * np.column_stack([np.cos(angles), np.sin(angles)])
     X = centres[rng.integers(8, size=4000)] + 0.2 * rng.normal(size=(4000, 2))
-    model = EnergyModel(perceptron(2, 48), n_iter=40, learning_rate=0.03, random_state=0).fit(X)
+    model = EnergyModel(perceptron(2, 48), n_iter=64, random_state=0).fit(X)
 
     axis = np.linspace(-12, 12, 401)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)

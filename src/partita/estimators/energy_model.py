@@ -52,11 +52,12 @@ class EnergyModel(DensityEstimator):
         The negative phase. "replay" is persistent chains with a replay buffer.
     k : int or "auto"
         Moves an update.
-    learning_rate : float
+    learning_rate, momentum : float
+        The defaults suit small networks on columns of spread about 1.
     optimizer : {"adam", "sgd"}
     l1, l2 : float or "auto"
         Penalties on all of the module's trainable parameters.
-    batch_size, n_iter, n_chains, momentum, schedule, validation_fraction, effort, checkpoint
+    batch_size, n_iter, n_chains, schedule, validation_fraction, effort, checkpoint
         As for ``RBM``.
     device : str
         Where the energy and the chains run: "cpu", or any PyTorch device.
@@ -88,14 +89,14 @@ class EnergyModel(DensityEstimator):
         n_leapfrog: int = 5,
         method: str = "replay",
         k: int | str = 2,
-        learning_rate: float | str = 0.01,
+        learning_rate: float | str = 0.02,
         optimizer: str = "adam",
         l1: float | str = 0.0,
         l2: float | str = 0.0,
         batch_size: int | str = "auto",
         n_iter: int | str = "auto",
         n_chains: int | str = "auto",
-        momentum: float | str = "auto",
+        momentum: float | str = 0.7,
         schedule: str = "auto",
         validation_fraction: float | str = "auto",
         effort: str = "normal",

@@ -46,7 +46,7 @@ class Model(Protocol):
 
     @property
     def parameters(self) -> Array:
-        """All parameters as one vector."""
+        """All that training changes, step sizes included, as one vector. It may be a copy."""
 
     @property
     def width(self) -> int:

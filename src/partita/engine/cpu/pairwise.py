@@ -156,14 +156,15 @@ def _sweep(
                     n_left = 0
                     for turn in range(n_waiting):
                         own = waiting[np.uint64(turn)]
-                        at, lane, entry = np.int64(own) * LANES, lowest_bit(flips[own]), ends[own]
+                        own_at, entry = np.int64(own) * LANES, ends[own]
+                        lane = lowest_bit(flips[own])
                         bit, offset = one << np.uint64(lane), (word * LANES + lane) * LANES
                         sign = np.float32(1 - 2 * ((bits[own] & bit) != 0))
-                        excess[own] += sign * fields[np.uint64(word_at + at + lane)]
+                        excess[own] += sign * fields[np.uint64(word_at + own_at + lane)]
                         offsets[entry], factors[entry], ends[own] = offset, sign, entry + 1
                         on = _add_and_compare(
-                            fields, word_at + at, tiles, tile_at + offset, sign, beta[own],
-                            thresholds, at,
+                            fields, word_at + own_at, tiles, tile_at + offset, sign,
+                            beta[own], thresholds, own_at,
                         )  # fmt: skip
                         bits[own] ^= bit
                         ahead[own] &= ~(bit | (bit - one))

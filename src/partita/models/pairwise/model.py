@@ -144,10 +144,11 @@ class Pairwise(Observed):
         """The step is taken for the fields of the centred states, as the RBM's is."""
         xp, centre = self.engine.xp, memory.centre
         if fantasy is None:
+            data = self.completed(data)
             negative = self.floats(data.weights.sum() * self.exact_products())
         else:
             negative = self._products(fantasy)
-        pairs = self._products(self.completed(data)) - negative
+        pairs = self._products(data) - negative
         singles = 1 * xp.linalg.diagonal(pairs)
         # Half and its transpose, so that rounding cannot break the symmetry.
         half = 0.5 * pairs - centre[:, None] * singles
