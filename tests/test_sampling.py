@@ -8,6 +8,7 @@ from scipy.special import comb, softmax
 from partita import RBM
 from partita.engine.device import Engine
 from partita.sampling.diagnostics import autocorrelation_time, r_hat
+from partita.sampling.leaps import leap
 from partita.sampling.tempering import Replicas
 
 
@@ -64,3 +65,12 @@ def test_a_seed_repeats_and_no_seed_goes_on():
     rbm = RBM.from_weights(*truth.random_parameters(40, 40, spread=0.2), random_state=0)
     np.testing.assert_array_equal(rbm.sample(5, random_state=1), rbm.sample(5, random_state=1))
     assert (rbm.sample(5) != rbm.sample(5)).any()
+
+
+def test_leaps_alone_reach_the_distribution():
+    parameters, random = truth.random_parameters(6, 4), Engine().random(0)
+    model = RBM.from_weights(*parameters)._fitted.model
+    start, p = np.zeros((20_000, 6), np.uint8), np.exp(truth.log_probabilities(*parameters))
+    patterns = truth.bits(6)[[1, 2, 4, 8, 16, 32, 7, 44, 63]]
+    assert truth.fits_distribution(truth.numbers(leap(model, start, patterns, 200, random)[0]), p)
+    assert not truth.fits_distribution(truth.numbers(leap(model, start, patterns, 3, random)[0]), p)

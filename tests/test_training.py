@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from partita import RBM
 from partita.engine import ascent
-from partita.models.rbm.generic import GenericRBM
+from partita.models.rbm.fused import FusedRBM
 from partita.training.settings import Settings
 
 TEXTBOOK = {"learning_rate": 0.1, "schedule": "constant", "centered": False}
@@ -60,14 +60,14 @@ def test_a_centred_step_does_not_depend_on_which_state_is_called_1():
 @pytest.mark.parametrize("k", [1, 3])
 def test_textbook_cd_follows_a_literal_loop(k, monkeypatch):
     """Given the same draws, that is; the draws' law is tested with the model."""
-    calls, step = [], GenericRBM.step
+    calls, step = [], FusedRBM.step
 
     def spy(model, states, random, n_steps):
         parameters = [np.array(part, float) for part in model.split(model.parameters)[:3]]
         calls.append((parameters, states, step(model, states, random, n_steps), n_steps))
         return calls[-1][2]
 
-    monkeypatch.setattr(GenericRBM, "step", spy)
+    monkeypatch.setattr(FusedRBM, "step", spy)
     rbm = RBM(4, method="cd", k=k, n_iter=3, batch_size=20, random_state=0, **TEXTBOOK).fit(X)
     W, b, c = calls[0][0]
     for _, v0, vk, n_steps in calls:

@@ -49,9 +49,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     visible : str, list or dict
         "auto", "binary", "spin", "categorical" or "gaussian", for all columns or for each.
     hidden : {"binary", "spin", "gaussian", "relu"}
-    method : {"auto", "cd", "pcd", "pt", "ptt", "exact"}
-        The negative phase: contrastive divergence, persistent chains, parallel tempering,
-        parallel trajectory tempering, or enumeration.
+    method : {"auto", "cd", "pcd", "replay", "pt", "ptt", "exact"}
+        The negative phase: contrastive divergence, persistent chains, a replay buffer,
+        parallel tempering, parallel trajectory tempering, or enumeration.
     k : int or "auto"
         Gibbs sweeps an update.
     n_chains : int or "auto"

@@ -103,7 +103,7 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
         n_chains=n_chains,
         batch_size=batch_size,
         optimizer=optimizer,
-        learning_rate=request.learning_rate or _rate(optimizer, rows, batch_size),
+        learning_rate=request.learning_rate or _rate(optimizer, method, rows, batch_size),
         # Momentum makes the weights outrun their chains, so only the exact gradient has any.
         momentum=_given(request.momentum, 0.9 if (method, optimizer) == ("exact", "adam") else 0),
         l1=_given(request.l1, 0.0),
@@ -131,11 +131,13 @@ def _batch_size(request: Request, n_rows: int, sweeps_an_update: float) -> int:
     return max([128, *(size for size in (256, 512, 1024) if size <= most)])
 
 
-def _rate(optimizer: str, rows: Rows, batch_size: int) -> float:
+def _rate(optimizer: str, method: str, rows: Rows, batch_size: int) -> float:
     """A step moves a hidden unit's input by the rate times the spread of the columns."""
     mean, square = rows.moments
     spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
     rate = 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
+    if method in ("pt", "ptt"):  # Tempering is for staying in equilibrium, which takes small steps.
+        rate /= 3
     return float(f"{rate * (1 if optimizer == 'adam' else 8):.2g}")
 
 

@@ -9,10 +9,12 @@ from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.engine.rows import Batch, Rows
 from partita.models.model import Model
+from partita.sampling.leaps import leap
 from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
-LATE = 0.15
+_LATE = 0.15
+_LEAP_PAUSE = 8  # Updates without leaps, after one in which none was taken.
 _GAP_STEPS = 10
 _CHECK_EVERY = 256
 
@@ -27,6 +29,7 @@ class Run:
     random: Random
     order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     n_updates: int = 0
+    next_leap: int = 0
 
     @classmethod
     def start(
@@ -43,9 +46,13 @@ class Run:
         """One step along the positive phase less the negative phase; returns the rows used."""
         data = self._next_batch(rows, settings)
         # Rare redraws jolt the weights, so they wait for a low rate.
-        redraws = settings.redraw_every and (settings.redraw_every <= 3 or rate_factor < LATE)
+        redraws = settings.redraw_every and (settings.redraw_every <= 3 or rate_factor < _LATE)
         if redraws and self.n_updates % settings.redraw_every == 0:
             self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
+        if settings.n_leaps and self.n_updates >= self.next_leap:
+            patterns = self.model.engine.asarray(data.states) * self.model.engine.asarray(rows.binary)
+            self.phase.chains, moved = leap(self.model, self.phase.chains, patterns, settings.n_leaps, self.random)
+            self.next_leap = self.n_updates + (0 if moved else _LEAP_PAUSE)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)

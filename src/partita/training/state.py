@@ -15,6 +15,7 @@ from partita.training.run import Run
 from partita.training.settings import Settings
 
 _MOST_AVERAGED = 160  # Updates; over more, the hidden units drift and their average is a blur.
+_LANDING_SHARE = 0.15
 _WARM_UP_SHARE, _MOST_WARM_UP = 0.08, 1000
 
 
@@ -83,7 +84,11 @@ class Training:
             return 1.0
         # Weights that move before the chains have settled can leave them behind for good.
         warm_up = min(_MOST_WARM_UP, _WARM_UP_SHARE * self.n_updates) if self.is_tuned else 1
-        return self.falling_factor * min(1.0, (self.position - self.warm_up_start + 1) / warm_up)
+        factor = self.falling_factor * min(1.0, (self.position - self.warm_up_start + 1) / warm_up)
+        if self.request.schedule is None:
+            # A slower landing gives chains the time to settle the shares of the modes.
+            factor *= min(1.0, (1 - self.position / max(1, self.n_updates)) / _LANDING_SHARE)
+        return factor
 
     def reschedule(self, n_updates: int, n_stages: int) -> None:
         """Move the end of the run, without a jump in the rate."""

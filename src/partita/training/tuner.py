@@ -14,8 +14,9 @@ _LEAST_L2_ROWS = 0.1
 _REJOIN_AT = 0.6
 _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
-_COLLAPSE_SHARE, _COLLAPSE_NATS = 0.2, 1.0
-_MOST_EXTRA_STAGES = 3
+_COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
+_LEAPS = 8
+_MOST_EXTRA_STAGES = 2
 
 
 def adapt_penalty(training: Training, monitor: Monitor, split: Split) -> None:
@@ -46,15 +47,14 @@ def adapt_penalty(training: Training, monitor: Monitor, split: Split) -> None:
 def review(training: Training, model: Model, reading: Reading, split: Split) -> None:
     """Keep the best model, go back after a collapse, and finish once validation stalls."""
     validated = reading.validation is not None and not training.has_rejoined
-    score = reading.validation if validated and reading.validation else reading.training
+    score = _score(training, reading)
     noise = 2 * min(reading.stderr, 0.25)
     gained = score > training.best_score + max(noise / 2, 2e-4 * abs(score))
     training.stages_without_gain = 0 if gained else training.stages_without_gain + 1
     if _has_collapsed(training, reading):
         _go_back(training, split)
     elif score >= training.best_score - noise:
-        training.best_parameters, training.samples = 1 * model.parameters, reading.samples
-        training.best_score, training.best_training = score, reading.training
+        keep(training, model, reading)
     stages_left = training.n_stages - training.stage - 1
     worth_ending = (
         training.n_updates * training.update_cost > _SHORT_RUN and not training.n_collapses
@@ -68,19 +68,30 @@ def review(training: Training, model: Model, reading: Reading, split: Split) -> 
         _rejoin(training, split)
 
 
+def keep(training: Training, model: Model, reading: Reading) -> None:
+    """Make this the best model so far."""
+    training.best_parameters, training.samples = 1 * model.parameters, reading.samples
+    training.best_score, training.best_training = _score(training, reading), reading.training
+
+
+def _score(training: Training, reading: Reading) -> float:
+    return reading.training if training.has_rejoined or reading.validation is None else reading.validation
+
+
 def _has_collapsed(training: Training, reading: Reading) -> bool:
     """Whether both likelihoods fell: a stronger penalty lowers only the training one."""
     allowed = max(_COLLAPSE_NATS, _COLLAPSE_SHARE * abs(training.best_training))
-    held_out = reading.training if training.has_rejoined else reading.validation
-    fell = held_out is None or held_out < training.best_score - allowed
+    fell = _score(training, reading) < training.best_score - allowed
     return fell and reading.training < training.best_training - allowed
 
 
 def _go_back(training: Training, split: Split) -> None:
-    """Return to the best model, with fresh chains, a lower rate and more steps."""
+    """Return to the best model, with fresh chains, a lower rate and leaps between modes."""
     request, settings, run = training.request, training.settings, training.run
     training.n_collapses += 1
-    if request.learning_rate is None:
+    if request.method is None and split.training.binary.any():
+        settings = replace(settings, n_leaps=_LEAPS)
+    if request.learning_rate is None and training.n_collapses <= _MOST_EXTRA_STAGES:
         settings = replace(settings, learning_rate=settings.learning_rate / 2)
     training.settings, training.warm_up_start = settings, training.position
     chains = training.samples[
