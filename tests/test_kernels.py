@@ -72,7 +72,13 @@ def test_enumeration(shape):
 
 
 def test_sweeps_over_many_words_and_kinds():
-    fused, generic, states = both([BIT] * 61 + [Site("categorical", 5), BIT] * 12, 70, 0.25)
+    fused, generic, states = both(
+        [BIT] * 61
+        + [Site("categorical", 5), BIT] * 11
+        + [Site("categorical", n) for n in (70, 32)],
+        70,
+        0.25,
+    )
     start, n = np.tile(states[:1], (20_000, 1)), 20_000
     free = np.tile(np.repeat(np.arange(85) % 3 > 0, np.diff(fused.visible.bounds)), (n, 1))
     ours, theirs, one_step = (

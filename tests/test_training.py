@@ -99,7 +99,7 @@ def test_momentum_and_adam():
 
 @pytest.mark.parametrize("method", ["cd", "pcd", "pt", "ptt", "exact"])
 def test_every_negative_phase_learns(method):
-    rbm = RBM(6, method=method, k=4, n_iter=60, batch_size=50, random_state=0).fit(X)
+    rbm = RBM(6, method=method, k=4, n_iter=120, batch_size=50, random_state=0).fit(X)
     shares = np.bincount(truth.numbers(X)) / len(X)
     best, independent = np.log(shares[truth.numbers(X)]).mean(), RBM(6, n_iter=0).fit(X).score(X)
     assert independent + 0.75 * (best - independent) < rbm.score(X) < best

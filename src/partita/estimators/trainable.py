@@ -18,7 +18,7 @@ from partita.estimators.fitting import Job, rows_of
 from partita.models.model import Model
 from partita.training import loop, rules
 from partita.training.rules import Request
-from partita.training.run import Run
+from partita.training.run import Run, chains_from_data
 from partita.training.settings import Settings
 from partita.training.state import Training
 
@@ -195,13 +195,11 @@ class Trainable(BaseEstimator):
         request = replace(parameters.request_of(self), n_iter=1)
         request = replace(request, batch_size=request.batch_size or 64)
         random = parameters.engine_of(self).random(seed)
-        if fitted is None:
-            model, chains = self._start_model(encoding, rows, request, random), None
-        else:
-            model = fitted.model.fastest_copy()
-            chains = model.step(
-                rows.at_most(256, random.host).take(slice(None), random.host).states, random, 20
-            )
+        model = (
+            fitted.model.fastest_copy()
+            if fitted
+            else self._start_model(encoding, rows, request, random)
+        )
         settings = rules.plan(request, rows, model)[0]
         if request.tunes_penalty:  # A chunk says nothing of how many rows there are in all.
             known = self.settings_ if fitted else {}
@@ -209,8 +207,7 @@ class Trainable(BaseEstimator):
                 settings, l1=known.get("l1", 0.0), l2=known.get("l2", min(settings.l2, 1e-4))
             )
         settings = replace(settings, batch_size=request.batch_size or settings.batch_size)
-        if chains is not None:
-            chains = chains[np.arange(settings.n_chains) % chains.shape[0]]
+        chains = fitted and chains_from_data(model, rows, settings.n_chains, random)
         return Run.start(model, rows, settings, random, chains), settings
 
     def _adopt(self, fitted: Fitted, keep_history: bool = False) -> None:

@@ -131,12 +131,12 @@ def _growth(survey: Survey, goal: float, least: float) -> np.ndarray:
 
 
 def _lengthen(survey: Survey, growth: np.ndarray, random: Random) -> None:
-    """Mostly more steps; but more chains too, as steps cannot mend shares that have frozen."""
+    """Mostly more steps while the weights are uneven, and then mostly more chains."""
     most = max(_CHAINS, _MAX_STATE_CELLS // survey.model.width)
     for route, factor in zip(survey.routes, growth, strict=True):
         if factor:
-            before = len(route.log_weights)
-            n_chains = min(most, max(_CHAINS // 2, round(before * factor**0.35)))
+            before, power = len(route.log_weights), 0.85 if route.log_weights.var() < 0.7 else 0.35
+            n_chains = min(most, max(_CHAINS // 2, round(before * factor**power)))
             n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
             route.forward(n_chains, n_steps, random)
 

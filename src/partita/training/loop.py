@@ -46,7 +46,9 @@ def monitor_of(training: Training, split: Split) -> Monitor:
 def train(training: Training, split: Split) -> Iterator[Training]:
     """Advance ``training`` to its end, yielding it wherever it could be saved and resumed."""
     monitor = monitor_of(training, split)
-    if training.is_tuned and training.position == 0:  # Somewhere to go back to from the first stage.
+    if (
+        training.is_tuned and training.position == 0
+    ):  # Somewhere to go back to from the first stage.
         start = training.run.model
         tuner.keep(training, start, monitor.read(start, 0.0, None, training.side_random()))
     while not training.is_finished:

@@ -137,7 +137,7 @@ def _rate(optimizer: str, method: str, rows: Rows, batch_size: int) -> float:
     spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
     rate = 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
     if method in ("pt", "ptt"):  # Tempering is for staying in equilibrium, which takes small steps.
-        rate /= 3
+        rate /= 2
     return float(f"{rate * (1 if optimizer == 'adam' else 8):.2g}")
 
 

@@ -50,8 +50,12 @@ class Run:
         if redraws and self.n_updates % settings.redraw_every == 0:
             self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
         if settings.n_leaps and self.n_updates >= self.next_leap:
-            patterns = self.model.engine.asarray(data.states) * self.model.engine.asarray(rows.binary)
-            self.phase.chains, moved = leap(self.model, self.phase.chains, patterns, settings.n_leaps, self.random)
+            patterns = self.model.engine.asarray(data.states) * self.model.engine.asarray(
+                rows.binary
+            )
+            self.phase.chains, moved = leap(
+                self.model, self.phase.chains, patterns, settings.n_leaps, self.random
+            )
             self.next_leap = self.n_updates + (0 if moved else _LEAP_PAUSE)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
@@ -88,3 +92,9 @@ class Run:
             states = self.model.step(states, self.random, _GAP_STEPS, free)
         # A short last batch weighs less, so that every row counts the same.
         return Batch(states, weights * (len(rows) / (size * rows.total_weight)), free)
+
+
+def chains_from_data(model: Model, rows: Rows, count: int, random: Random) -> Array:
+    """Chains for a model that is already trained, with its modes in the data's shares."""
+    some = rows.at_most(count, random.host).take(slice(None), random.host).states
+    return model.step(some[np.arange(count) % some.shape[0]], random, _GAP_STEPS)

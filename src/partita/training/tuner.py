@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from partita.models.model import Model
 from partita.training.monitor import Monitor, Reading
-from partita.training.run import Run
+from partita.training.run import Run, chains_from_data
 from partita.training.split import Split
 from partita.training.state import Training
 
@@ -15,7 +15,8 @@ _REJOIN_AT = 0.6
 _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
-_LEAPS = 8
+_LEAPS, _SPARSE = 8, 0.1
+_CAUTION = 2.0
 _MOST_EXTRA_STAGES = 2
 
 
@@ -75,7 +76,9 @@ def keep(training: Training, model: Model, reading: Reading) -> None:
 
 
 def _score(training: Training, reading: Reading) -> float:
-    return reading.training if training.has_rejoined or reading.validation is None else reading.validation
+    """A model whose log Z is hard to pin down counts as that much worse."""
+    held_out = None if training.has_rejoined else reading.validation
+    return (reading.training if held_out is None else held_out) - _CAUTION * reading.stderr
 
 
 def _has_collapsed(training: Training, reading: Reading) -> bool:
@@ -89,15 +92,16 @@ def _go_back(training: Training, split: Split) -> None:
     """Return to the best model, with fresh chains, a lower rate and leaps between modes."""
     request, settings, run = training.request, training.settings, training.run
     training.n_collapses += 1
-    if request.method is None and split.training.binary.any():
-        settings = replace(settings, n_leaps=_LEAPS)
+    rows = split.training
+    is_sparse = rows.binary.mean() > 0.5 and rows.moments[0][rows.binary].mean() < _SPARSE
+    if request.method is None and is_sparse and not settings.n_leaps:
+        settings = replace(settings, n_leaps=_LEAPS, k=request.k or max(2, settings.k - _LEAPS))
     if request.learning_rate is None and training.n_collapses <= _MOST_EXTRA_STAGES:
         settings = replace(settings, learning_rate=settings.learning_rate / 2)
     training.settings, training.warm_up_start = settings, training.position
-    chains = training.samples[
-        run.random.host.integers(len(training.samples), size=settings.n_chains)
-    ]
-    training.run = Run.start(training.best_model(), split.training, settings, run.random, chains)
+    model = training.best_model()
+    chains = chains_from_data(model, split.training, settings.n_chains, run.random)
+    training.run = Run.start(model, split.training, settings, run.random, chains)
     if training.n_collapses <= _MOST_EXTRA_STAGES:
         stage_length = training.position - training.stage_start
         training.n_updates, training.n_stages = (

@@ -8,11 +8,13 @@ from partita.engine.cpu.compiler import helper, kernel
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import list_changes, scratch
 from partita.engine.cpu.primitives import (
+    WINDOW,
     add_gumbel_noise,
     add_rows,
     draw_bits,
     fetch_and_add,
     hashed,
+    position_of_largest,
     softplus_change,
 )
 from partita.engine.cpu.threads import CLAIMED, FINISHED, run_tasks
@@ -94,20 +96,15 @@ def _update_fields(
 
 
 @helper
-def _draw_categories(
-    state: np.ndarray, free: np.ndarray, sites: np.ndarray, noisy: np.ndarray
-) -> None:
-    one = np.uint64(1)
+def _draw_categories(states: np.ndarray, chain: int, sites: np.ndarray, noisy: np.ndarray) -> None:
     for site in range(len(sites)):
-        best, top = np.uint64(0), np.float32(-np.inf)
-        for column in range(sites[site, 0], sites[site, 1]):
-            unit = np.uint64(column)
-            word, bit = unit >> np.uint64(6), one << (unit & np.uint64(63))
-            value = noisy[unit] if free[word] & bit else np.float32(-np.inf)
-            best = unit if value > top else best
-            top = max(top, value)
-        if top > -np.inf:
-            state[best >> np.uint64(6)] |= one << (best & np.uint64(63))
+        start, stop = sites[site, 0], sites[site, 1]
+        best = position_of_largest(noisy, start, min(WINDOW, stop - start))
+        for at in range(start + WINDOW, stop, WINDOW):
+            rival = position_of_largest(noisy, at, min(WINDOW, stop - at))
+            best = rival if noisy[rival] > noisy[best] else best
+        is_free = noisy[np.uint64(best)] > -np.inf
+        states[chain, np.uint64(best >> 6)] |= np.uint64(is_free) << np.uint64(best & 63)
 
 
 @kernel
@@ -132,7 +129,7 @@ def _sweep(
     n_visible, n_hidden = len(visible_base), len(hidden_base)
     visible_words, hidden_words = n_visible // LANES, n_hidden // LANES
     visible_fields, hidden_fields = scratch(block * n_visible), scratch(block * n_hidden)
-    noisy = scratch(n_visible)
+    noisy = scratch(n_visible + WINDOW)
     factors = scratch(block * max(n_visible, n_hidden))
     offsets = np.empty(len(factors), np.int32)
     ends, restarts = np.empty(block + 1, np.int32), np.empty(block, np.int32)
@@ -206,8 +203,9 @@ def _sweep(
                         )
                     if one_hot[0, word]:
                         add_gumbel_noise(
-                            noisy, visible_fields, field_at, visible_base, at, beta, word_key
-                        )
+                            noisy, visible_fields, field_at, visible_base, at, beta, word_key,
+                            free[mask, word],
+                        )  # fmt: skip
                 if len(sites):
-                    _draw_categories(visible[chain], free[mask], sites, noisy)
+                    _draw_categories(visible, chain, sites, noisy)
         fetch_and_add(counters, FINISHED, 1)

@@ -104,8 +104,16 @@ class Lanes:
         return self.wrap(self.builder.bitcast(self.value, self._shaped(element)))
 
     def packed(self) -> "Lanes":
-        """64 comparisons as the bits of one word."""
-        return self.wrap(self.builder.bitcast(self.value, I64))
+        """Comparisons as the bits of one word."""
+        return self.wrap(self.builder.bitcast(self.value, ir.IntType(self.count)))
+
+    def unpacked(self, count: int = LANES) -> "Lanes":
+        """The low bits of a word as comparisons."""
+        word = self.to(ir.IntType(count)).value
+        return self.wrap(self.builder.bitcast(word, ir.VectorType(ir.IntType(1), count)))
+
+    def lowest_bit(self) -> "Lanes":
+        return self.wrap(self.builder.cttz(self.value, ir.IntType(1)(0))).to(I64)
 
     def call(self, name: str) -> "Lanes":
         """An LLVM intrinsic of one floating-point argument."""
@@ -119,16 +127,16 @@ class Lanes:
     def select(self, chosen: "Lanes", otherwise: Any) -> "Lanes":
         return self.wrap(self.builder.select(self.value, *chosen.matched(otherwise)))
 
-    def at_least(self, floor: float) -> "Lanes":
+    def at_least(self, floor: Any) -> "Lanes":
         return (self < floor).select(self.like(floor), self)
 
-    def total(self) -> "Lanes":
-        """The sum of the lanes, in a fixed order."""
+    def total(self, combine: Callable[..., "Lanes"] = operator.add) -> "Lanes":
+        """The sum of the lanes, or another combination, in a fixed order."""
         vector = self
         while vector.count > 1:
             half = vector.count // 2
             halves = (list(range(start, start + half)) for start in (0, half))
-            vector = operator.add(*map(vector.shuffle, halves))
+            vector = combine(*map(vector.shuffle, halves))
         return self.wrap(self.builder.extract_element(vector.value, I32(0)))
 
     def sqrt(self) -> "Lanes":

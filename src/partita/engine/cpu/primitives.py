@@ -1,10 +1,14 @@
 """The inner loops of the kernels, each on 64 units at once. ``*_at`` is a flat position."""
 
+import math
+
 from numba import types
 
 from partita.engine import ascent
 from partita.engine.cpu import lanes
 from partita.engine.cpu.lanes import F64, I64, LANES, Accumulator, Lanes, Memory, lanewise, loop
+
+WINDOW = 32
 
 
 @lanewise()
@@ -41,11 +45,27 @@ def draw_bits(
 
 @lanewise()
 def add_gumbel_noise(
-    out: Memory, fields: Memory, at: Lanes, base: Memory, base_at: Lanes, beta: Lanes, key: Lanes
+    out: Memory,
+    fields: Memory,
+    at: Lanes,
+    base: Memory,
+    base_at: Lanes,
+    beta: Lanes,
+    key: Lanes,
+    free: Lanes,
 ) -> None:
-    """Fields plus noise, such that the largest of a site is a draw from its softmax."""
+    """Fields plus noise, such that a site's largest is a draw from its free states' softmax."""
     exponential = (-lanes.log(lanes.uniform(key))).at_least(2.0**-25)
-    out.store(base_at, fields.load(at) * beta + base.load(base_at) - lanes.log(exponential))
+    noisy = fields.load(at) * beta + base.load(base_at) - lanes.log(exponential)
+    out.store(base_at, free.unpacked().select(noisy, -math.inf))
+
+
+@lanewise(types.int64)
+def position_of_largest(values: Memory, at: Lanes, count: Lanes) -> Lanes:
+    """Among the ``count`` values from ``at``, which are at most ``WINDOW``; with no branch."""
+    inside = ((count.like(1) << count) - 1).unpacked(WINDOW)
+    window = inside.select(values.load(at, WINDOW), -math.inf)
+    return at + ((window < window.total(Lanes.at_least)).packed() ^ -1).lowest_bit()
 
 
 @lanewise(types.float64)
@@ -140,7 +160,7 @@ def log_product(
 
 @lanewise(types.int64)
 def lowest_bit(word: Lanes) -> Lanes:
-    return word.wrap(word.builder.cttz(word.value, lanes.ir.IntType(1)(0)))
+    return word.lowest_bit()
 
 
 @lanewise(types.int64)
