@@ -8,7 +8,7 @@ from scipy.special import comb, softmax
 from partita import RBM
 from partita.engine.device import Engine
 from partita.sampling.diagnostics import autocorrelation_time, r_hat
-from partita.sampling.leaps import leap
+from partita.sampling.leaps import change_clusters, flip_patterns
 from partita.sampling.tempering import Replicas
 
 
@@ -67,10 +67,29 @@ def test_a_seed_repeats_and_no_seed_goes_on():
     assert (rbm.sample(5) != rbm.sample(5)).any()
 
 
-def test_leaps_alone_reach_the_distribution():
+def test_flips_alone_reach_the_distribution():
     parameters, random = truth.random_parameters(6, 4), Engine().random(0)
     model = RBM.from_weights(*parameters)._fitted.model
     start, p = np.zeros((20_000, 6), np.uint8), np.exp(truth.log_probabilities(*parameters))
     patterns = truth.bits(6)[[1, 2, 4, 8, 16, 32, 7, 44, 63]]
-    assert truth.fits_distribution(truth.numbers(leap(model, start, patterns, 200, random)[0]), p)
-    assert not truth.fits_distribution(truth.numbers(leap(model, start, patterns, 3, random)[0]), p)
+    assert truth.fits_distribution(
+        truth.numbers(flip_patterns(model, start, patterns, 200, random)[0]), p
+    )
+    assert not truth.fits_distribution(
+        truth.numbers(flip_patterns(model, start, patterns, 3, random)[0]), p
+    )
+
+
+def test_changes_of_cluster_move_chains_and_keep_the_distribution():
+    parameters, random = truth.random_parameters(6, 4), Engine().random(0)
+    rbm, binary = RBM.from_weights(*parameters), np.arange(6) > 0
+    means = random.host.uniform(0.05, 0.95, (3, 5)).astype(np.float32)
+    p = np.exp(truth.log_probabilities(*parameters))
+    other = RBM.from_weights(1.2 * parameters[0], *parameters[1:])
+    start = rbm.sample(30_000, random_state=0).astype(np.uint8)
+    for target in (rbm, other):
+        chains = start
+        for _ in range(20):
+            chains = change_clusters(target._fitted.model, chains, means, binary, random)[0]
+        assert (chains != start).any(axis=1).mean() > 0.3
+        assert truth.fits_distribution(truth.numbers(chains), p) == (target is rbm)

@@ -15,6 +15,7 @@ from partita.data.atomic import remove_leftovers
 from partita.data.encoding import Encoding
 from partita.engine.arrays import chunks
 from partita.estimators.fitting import Job
+from partita.sampling.leaps import Leaps
 from partita.sampling.tempering import Replicas
 from partita.storage import model_file, snapshot
 from partita.training.phases import PHASES
@@ -116,7 +117,7 @@ def _header(path: str | os.PathLike[str], arrays: dict[str, np.ndarray]) -> dict
 
 def _dataclasses(fresh: Training) -> set[type]:
     """The only classes that a checkpoint may ask for: a fresh run's, and the phases' own."""
-    found, waiting = {*PHASES.values(), Replicas}, [fresh]
+    found, waiting = {*PHASES.values(), Replicas, Leaps}, [fresh]
     while waiting:
         value = waiting.pop()
         if is_dataclass(value):

@@ -19,6 +19,8 @@ from partita.partition.annealing import Route, log_mean, resample
 _SETTLING_STEPS = 10
 _LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
 _NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
+_LARGE = 3.0  # Nats below Z within which a cell is worth a more precise route.
+_SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
 
@@ -81,25 +83,33 @@ class Survey:
                 break
             local = model.step(tops[np.full(_LOCAL_CHAINS, best)], random, _LOCAL_STEPS)
             ladder = model.ladder(local)
-            edge = np.quantile(to_numpy(ladder.base_log_density(local)), 0.02)
-            visits = np.mean(to_numpy(ladder.base_log_density(broad.states)) >= edge)
-            if visits < _WELL_VISITED or bounds[best] > self.log_partition()[0]:
+            own = to_numpy(ladder.base_log_density(local))
+            inside = to_numpy(ladder.base_log_density(broad.states)) >= np.quantile(own, 0.02)
+            error = log_mean(np.where(inside, broad.log_weights, -np.inf))[1]
+            vouched = inside.mean() >= _WELL_VISITED and error < _SETTLED
+            if not vouched or bounds[best] > self.log_partition()[0]:
                 n_steps = min(broad.n_steps, max(64, broad.n_steps // 4))
                 self._offer(Route(ladder, model).forward(_LOCAL_CHAINS, n_steps, random), random)
             # Each candidate stands for all the modes that are about as like it as its own chains.
-            density = to_numpy(ladder.base_log_density(tops))
-            bounds = np.where(density >= min(2 * edge, edge - 10), -np.inf, bounds)
+            alike = to_numpy(ladder.base_log_density(tops)) >= own.min() - max(10, 3 * own.std())
+            bounds = np.where(alike, -np.inf, bounds)
             bounds[best] = -np.inf
 
     def _offer(self, route: Route, random: Random) -> None:
+        """Adopt a route that finds more mass in its cell, or measures a large cell far better."""
         known = self.signatures or [self.model.ladder(self.routes[0].states)]
         own = self.model.ladder(resample(route.states, route.log_weights / 2, 64, random))
         wider = Survey(self.model, [*self.routes, route], signatures=[*known, own])
         # Without its best chain, so that one lucky weight is not taken for a mode.
-        offered = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])[0]
+        offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
         states, log_weights = self.population()
-        held = np.logaddexp.reduce(log_weights[wider.cells(states) == len(self.routes)])
-        if offered > max(held + _NEW_MASS, logsumexp(log_weights) - _NEGLIGIBLE):
+        held, held_error = log_mean(
+            np.where(wider.cells(states) == len(self.routes), log_weights, -np.inf)
+        )
+        held, total = held + np.log(len(log_weights)), logsumexp(log_weights)
+        more = offered > max(held + _NEW_MASS, total - _NEGLIGIBLE)
+        better = error < held_error / 3 and offered > max(held - 2 * held_error, total - _LARGE)
+        if more or better:
             self.routes, self.signatures = wider.routes, wider.signatures
 
 

@@ -9,6 +9,7 @@ from partita.engine import tasks
 from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.models.model import Ladder, Model
+from partita.sampling.clusters import principal_axes
 from partita.sampling.diagnostics import Diagnostics, autocorrelation_time, r_hat
 from partita.sampling.tempering import Replicas
 
@@ -113,7 +114,5 @@ def _diagnosed(method: str, traces: list[np.ndarray], stride: int) -> Diagnostic
 def _watcher(model: Model, states: Array) -> Callable[[Array], np.ndarray]:
     """A function that gives the energy and the leading principal components, which mix slowest."""
     to_numpy = model.engine.to_numpy
-    values = to_numpy(states[:256]).astype(np.float64)
-    centred = values - values.mean(axis=0)
-    axes = centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, -_N_COMPONENTS:]
+    axes = principal_axes(to_numpy(states[:256]).astype(np.float64), _N_COMPONENTS)
     return lambda rows: np.column_stack([to_numpy(model.energy(rows)), to_numpy(rows) @ axes])

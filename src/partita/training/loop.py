@@ -22,7 +22,9 @@ _SECONDS_PER_YIELD = 0.05
 def begin(model: Model, split: Split, request: Request, random: Random) -> Training:
     """The state of a run before its first update."""
     settings, n_updates = rules.plan(request, split.training, model)
-    fixed, per_step = rules.update_costs(model, request, settings.batch_size, settings.n_chains)
+    fixed, per_step = rules.update_costs(
+        model, request, split.training, settings.batch_size, settings.n_chains
+    )
     run = Run.start(model, split.training, settings, random)
     training = Training(
         run, request, settings, n_updates, fixed + settings.k * per_step, random.key()
@@ -80,8 +82,12 @@ def _end_stage(training: Training, monitor: Monitor, split: Split) -> None:
     training.record(reading)
     if training.is_tuned and reading is not None:
         tuner.review(training, model, reading, split)
+        if training.stage < training.n_stages - 1:
+            tuner.consider_leaps(training, monitor, split)
     else:
         training.samples = None if reading is None else reading.samples
     training.next_stage()
     if training.is_finished:
+        if training.is_tuned:
+            tuner.balance_modes(training, monitor)
         training.data_bound = monitor.data_bound(training.best_model())

@@ -85,7 +85,7 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     batch_size = min(batch_size, n_rows)
     n_chains = batch_size if method == "cd" else n_chains
 
-    fixed, per_step = update_costs(model, request, batch_size, n_chains)
+    fixed, per_step = update_costs(model, request, rows, batch_size, n_chains)
     k = request.k or (int(np.clip((update_budget - fixed) / per_step, 2, 50)) if tuned else 1)
     cost, redraw_every = fixed + k * per_step, 0
     if request.method is None and model.exact_cost < _MOST_UPDATES_A_REDRAW * cost:
@@ -116,12 +116,15 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
 
 
 def update_costs(
-    model: Model, request: Request, batch_size: int, n_chains: int
+    model: Model, request: Request, rows: Rows, batch_size: int, n_chains: int
 ) -> tuple[float, float]:
     """The nominal seconds of an update with no steps, and of each step of its chains."""
+    # The kernels pay for each active unit, and the nominal cost allows for 15% of them.
+    crowd = max(0.0, float(rows.moments[0].sum()) - 0.15 * rows.width) if model.is_discrete else 0
+    sweep_cost = model.sweep_cost * min(3.0, 1 + crowd / 150)
     n_rows = n_chains + batch_size * (1 + (request.hybrid.n_labels if request.hybrid else 0))
-    fixed = model.update_cost + 1.3 * n_rows * model.sweep_cost
-    return fixed, n_chains * model.sweep_cost * PHASES[request.method or "pcd"].sweeps_per_step
+    fixed = model.update_cost + 1.3 * n_rows * sweep_cost
+    return fixed, n_chains * sweep_cost * PHASES[request.method or "pcd"].sweeps_per_step
 
 
 def _batch_size(request: Request, n_rows: int, sweeps_an_update: float) -> int:

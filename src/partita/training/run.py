@@ -9,12 +9,11 @@ from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.engine.rows import Batch, Rows
 from partita.models.model import Model
-from partita.sampling.leaps import leap
+from partita.sampling.leaps import Leaps
 from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
 _LATE = 0.15
-_LEAP_PAUSE = 8  # Updates without leaps, after one in which none was taken.
 _GAP_STEPS = 10
 _CHECK_EVERY = 256
 
@@ -29,7 +28,7 @@ class Run:
     random: Random
     order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     n_updates: int = 0
-    next_leap: int = 0
+    leaps: Leaps | None = None
 
     @classmethod
     def start(
@@ -49,14 +48,8 @@ class Run:
         redraws = settings.redraw_every and (settings.redraw_every <= 3 or rate_factor < _LATE)
         if redraws and self.n_updates % settings.redraw_every == 0:
             self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
-        if settings.n_leaps and self.n_updates >= self.next_leap:
-            patterns = self.model.engine.asarray(data.states) * self.model.engine.asarray(
-                rows.binary
-            )
-            self.phase.chains, moved = leap(
-                self.model, self.phase.chains, patterns, settings.n_leaps, self.random
-            )
-            self.next_leap = self.n_updates + (0 if moved else _LEAP_PAUSE)
+        if self.leaps is not None:
+            self.phase.chains = self.leaps.offer(self.model, self.phase.chains, data, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)

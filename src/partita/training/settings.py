@@ -27,8 +27,6 @@ class Settings:
     redraw_every: int = 0
     """Updates between exact redraws of the chains, where the model is small enough for them."""
 
-    n_leaps: int = 0
-    """Flips of a whole data row offered to each chain at an update."""
     hybrid: Hybrid | None = None
 
     def rule(self, count: int, rate_factor: float, mass: float) -> Rule:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from partita.models.model import Model
+from partita.sampling.leaps import N_FLIPS, Leaps
+from partita.training import balance
 from partita.training.monitor import Monitor, Reading
 from partita.training.run import Run, chains_from_data
 from partita.training.split import Split
@@ -15,7 +17,6 @@ _REJOIN_AT = 0.6
 _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
-_LEAPS, _SPARSE = 8, 0.1
 _CAUTION = 2.0
 _MOST_EXTRA_STAGES = 2
 
@@ -69,6 +70,41 @@ def review(training: Training, model: Model, reading: Reading, split: Split) -> 
         _rejoin(training, split)
 
 
+def consider_leaps(training: Training, monitor: Monitor, split: Split) -> None:
+    """Add leaps between modes after a collapse, or once dense data's clusters stall the chains."""
+    run, settings, random = training.run, training.settings, training.side_random()
+    if run.leaps is not None or training.request.method is not None or settings.hybrid:
+        return
+    engine = run.model.engine
+    leaps = Leaps.suiting(
+        engine.to_numpy(engine.asarray(monitor.typical)), split.training.binary, random
+    )
+    if leaps is None:
+        return
+    if not training.n_collapses:
+        watched = leaps.means is not None and not settings.redraw_every
+        if not watched or len(balance.separate_groups(run.model, monitor.typical, random)) < 2:
+            return
+    run.leaps = leaps
+    if leaps.means is None and training.request.k is None:  # The flips take the sweeps' work.
+        training.settings = replace(settings, k=max(2, settings.k - N_FLIPS))
+    _note(training, "leaps")
+
+
+def balance_modes(training: Training, monitor: Monitor) -> None:
+    """The last touch to the best model, where chains cannot pass between the data's clusters."""
+    model, budget = training.best_model(), balance.SHARE * training.n_updates * training.update_cost
+    if training.settings.redraw_every or training.settings.method == "exact":
+        return
+    found = balance.balanced(
+        model, monitor.training, monitor.typical, budget, training.side_random()
+    )
+    if found is not None:
+        training.best_parameters = found[0].parameters
+        training.samples = model.engine.joined([found[1], training.samples[-64:]])
+        _note(training, "balanced")
+
+
 def keep(training: Training, model: Model, reading: Reading) -> None:
     """Make this the best model so far."""
     training.best_parameters, training.samples = 1 * model.parameters, reading.samples
@@ -89,19 +125,16 @@ def _has_collapsed(training: Training, reading: Reading) -> bool:
 
 
 def _go_back(training: Training, split: Split) -> None:
-    """Return to the best model, with fresh chains, a lower rate and leaps between modes."""
+    """Return to the best model, with fresh chains and a lower rate."""
     request, settings, run = training.request, training.settings, training.run
     training.n_collapses += 1
-    rows = split.training
-    is_sparse = rows.binary.mean() > 0.5 and rows.moments[0][rows.binary].mean() < _SPARSE
-    if request.method is None and is_sparse and not settings.n_leaps:
-        settings = replace(settings, n_leaps=_LEAPS, k=request.k or max(2, settings.k - _LEAPS))
     if request.learning_rate is None and training.n_collapses <= _MOST_EXTRA_STAGES:
         settings = replace(settings, learning_rate=settings.learning_rate / 2)
     training.settings, training.warm_up_start = settings, training.position
     model = training.best_model()
     chains = chains_from_data(model, split.training, settings.n_chains, run.random)
     training.run = Run.start(model, split.training, settings, run.random, chains)
+    training.run.leaps = run.leaps
     if training.n_collapses <= _MOST_EXTRA_STAGES:
         stage_length = training.position - training.stage_start
         training.n_updates, training.n_stages = (

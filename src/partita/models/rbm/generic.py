@@ -145,6 +145,11 @@ class GenericRBM(Bipartite):
                 whole.precision[free] += part.precision
         return total
 
+    def tilted(self, slope: np.ndarray) -> "GenericRBM":
+        model = self.with_parameters(self.parameters)
+        model.visible_bias += self.floats(slope)
+        return model
+
     def for_scoring(self) -> "GenericRBM":
         return self.in_double()
 

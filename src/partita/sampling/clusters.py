@@ -1,0 +1,34 @@
+"""k-means on the leading principal components, where clusters that stall chains show."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.vq import vq
+
+_N_CLUSTERS, _ROUNDS = 8, 20
+
+
+def principal_axes(values: np.ndarray, count: int) -> np.ndarray:
+    """Axes of the leading components of a few hundred rows, each scaled by its spread."""
+    centred = values - values.mean(axis=0)
+    return centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, -count:]
+
+
+class Clusters(NamedTuple):
+    axes: np.ndarray
+    centres: np.ndarray
+
+    @classmethod
+    def of(cls, states: np.ndarray, generator: np.random.Generator) -> "Clusters":
+        axes = principal_axes(states.astype(np.float32), _N_CLUSTERS)
+        points = (states @ axes).astype(np.float64)
+        centres = points[generator.permutation(len(points))[:_N_CLUSTERS]]
+        for _ in range(_ROUNDS):
+            labels = vq(points, centres)[0]
+            centres = np.array(
+                [points[labels == label].mean(axis=0) for label in np.unique(labels)]
+            )
+        return cls(axes, centres)
+
+    def labels(self, states: np.ndarray) -> np.ndarray:
+        return vq((states @ self.axes).astype(np.float64), self.centres)[0]
