@@ -20,7 +20,7 @@ MAX_EXACT_COST = 120.0
 _PILOT_COST = 0.4
 _CHAINS = 256
 _CANDIDATES = 8
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 16
 _LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
 _MAX_STATE_CELLS = 1 << 27
 
@@ -67,9 +67,8 @@ def explore(model: Model, evidence: Evidence, random: Random) -> Survey:
     n_steps = int(np.clip(_PILOT_COST / (_CHAINS * model.sweep_cost), 64, 2000))
     route = broad_route(model, evidence.typical, n_steps // 4, random)
     route.forward(_CHAINS // 2, n_steps // 2, random).forward(_CHAINS, n_steps, random)
-    survey = Survey(model, [route], evidence.bound)
-    starts = [] if evidence.starts is None else [evidence.starts]
-    survey.search(model.engine.joined([*starts, route.states[:32]]), _CANDIDATES, random)
+    survey = Survey(model, [route], evidence.bound, starts=evidence.starts)
+    survey.search(route.states[:64], _CANDIDATES, random)
     return survey
 
 
@@ -95,7 +94,8 @@ def settle(survey: Survey, tol: float, budget: float, random: Random) -> Estimat
         # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
         stderr, floor = math.hypot(*errors), max(floor, value - math.log(1000))
         if stderr > goal and not last:
-            growth = _growth(survey, goal, least=0.0)
+            recut = survey.follow_heavy_chains(random)
+            growth = np.ones(len(survey.routes)) if recut else _growth(survey, goal, least=0.0)
             continue
         estimate = _checked(survey, floor, tolerable, random)
         if estimate.reliable or last:
@@ -113,9 +113,11 @@ def _checked(survey: Survey, floor: float, tolerable: float, random: Random) -> 
     lower, upper = value - SIGMAS * stderr - rounding, value + SIGMAS * stderr + rounding
     reverse, reverse_error, ceiling = _reverse(survey, random)
     agreed = abs(reverse - value) <= (SIGMAS + 0.5) * math.hypot(stderr, reverse_error) + rounding
-    survey.search(survey.samples(32, random), _CANDIDATES // 2, random)
-    found, floor = survey.log_partition()[0], max(floor, survey.bound - rounding)
-    complete = found - value <= stderr + rounding and floor <= upper
+    states = survey.population()[0]
+    survey.search(states[random.host.permutation(states.shape[0])[:256]], _CANDIDATES, random)
+    (found, new_errors), floor = survey.log_partition(), max(floor, survey.bound - rounding)
+    noise = max(stderr, 2 * math.hypot(0, *new_errors[len(errors) :]))
+    complete = found - value <= min(noise, tolerable) + rounding and floor <= upper
     if agreed and complete and stderr <= tolerable:
         return Estimate(max(value, floor), stderr, max(lower, floor), upper, "ais", True)
     floor = max(floor, found - math.log(1000))

@@ -21,6 +21,8 @@ _LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
 _NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
 _LARGE = 3.0  # Nats below Z within which a cell is worth a more precise route.
 _SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
+_HEAVY = 0.05  # The share of Z at which one chain shows a mode that its route rarely reaches.
+_ROUGH = 5
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
 
@@ -37,6 +39,7 @@ class Survey:
     routes: list[Route]
     bound: float = -np.inf
     signatures: list[Ladder] = field(default_factory=list)
+    starts: Array = None
 
     def cells(self, states: Array) -> np.ndarray:
         if len(self.signatures) < 2:
@@ -67,38 +70,56 @@ class Survey:
     def samples(self, count: int, random: Random) -> Array:
         return resample(*self.population(), count, random)
 
-    def search(self, starts: Array, n_candidates: int, random: Random) -> None:
-        """Climb from these and the model's own starts, and add the routes that bring new mass."""
+    def search(self, starts: Array, patience: int, random: Random) -> None:
+        """Climb from these and the model's own starts, and add the routes that bring new mass.
+
+        ``patience`` modes are tried, and more once a second route has shown the model to be rough.
+        """
         model, broad = self.model, self.routes[0]
         to_numpy = model.engine.to_numpy
-        batches = [*([] if starts is None else [starts]), *model.search_starts(random)]
+        given = [states for states in (starts, self.starts) if states is not None]
+        batches = [*given, *model.search_starts(random)]
         tops, bounds = model.climb(
             model.step(self.model.engine.joined(batches), random, _SETTLING_STEPS), random
         )
         bounds = to_numpy(bounds)
         self.bound = max(self.bound, float(bounds.max()))
-        for _ in range(n_candidates):
+        for tried in range(_ROUGH * patience):
             best = int(bounds.argmax())
-            if bounds[best] == -np.inf:
+            if bounds[best] == -np.inf or (tried >= patience and len(self.routes) == 1):
                 break
-            local = model.step(tops[np.full(_LOCAL_CHAINS, best)], random, _LOCAL_STEPS)
-            ladder = model.ladder(local)
+            local, ladder = self._around(tops[best : best + 1], random)
             own = to_numpy(ladder.base_log_density(local))
             inside = to_numpy(ladder.base_log_density(broad.states)) >= np.quantile(own, 0.02)
             error = log_mean(np.where(inside, broad.log_weights, -np.inf))[1]
             vouched = inside.mean() >= _WELL_VISITED and error < _SETTLED
             if not vouched or bounds[best] > self.log_partition()[0]:
-                n_steps = min(broad.n_steps, max(64, broad.n_steps // 4))
-                self._offer(Route(ladder, model).forward(_LOCAL_CHAINS, n_steps, random), random)
+                self._offer(ladder, random)
             # Each candidate stands for all the modes that are about as like it as its own chains.
             alike = to_numpy(ladder.base_log_density(tops)) >= own.min() - max(10, 3 * own.std())
             bounds = np.where(alike, -np.inf, bounds)
             bounds[best] = -np.inf
 
-    def _offer(self, route: Route, random: Random) -> None:
+    def follow_heavy_chains(self, random: Random) -> bool:
+        """Offer routes to where single chains hold much of the weight; say if any is adopted."""
+        before, (states, log_weights) = len(self.routes), self.population()
+        for chain in np.argsort(log_weights)[:-4:-1]:
+            if log_weights[chain] > logsumexp(log_weights) + np.log(_HEAVY):
+                self._offer(self._around(states[chain : chain + 1], random)[1], random)
+        return len(self.routes) > before
+
+    def _around(self, state: Array, random: Random) -> tuple[Array, Ladder]:
+        local = self.model.step(state[np.zeros(_LOCAL_CHAINS, int)], random, _LOCAL_STEPS)
+        return local, self.model.ladder(local)
+
+    def _offer(self, ladder: Ladder, random: Random) -> None:
         """Adopt a route that finds more mass in its cell, or measures a large cell far better."""
-        known = self.signatures or [self.model.ladder(self.routes[0].states)]
-        own = self.model.ladder(resample(route.states, route.log_weights / 2, 64, random))
+        most = self.routes[0].n_steps
+        route = Route(ladder, self.model).forward(
+            _LOCAL_CHAINS, int(np.clip(most // 4, min(most, 64), 1000)), random
+        )
+        known = self.signatures or [self._signature(self.routes[0], random)]
+        own = self._signature(route, random)
         wider = Survey(self.model, [*self.routes, route], signatures=[*known, own])
         # Without its best chain, so that one lucky weight is not taken for a mode.
         offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
@@ -111,6 +132,11 @@ class Survey:
         better = error < held_error / 3 and offered > max(held - 2 * held_error, total - _LARGE)
         if more or better:
             self.routes, self.signatures = wider.routes, wider.signatures
+
+    def _signature(self, route: Route, random: Random) -> Ladder:
+        """Fitted after further moves, or it would claim its own chains by their noise alone."""
+        states = resample(route.states, route.log_weights / 2, 256, random)
+        return self.model.ladder(self.model.step(states, random, _SETTLING_STEPS))
 
 
 def broad_route(model: Model, typical: Array, n_steps: int, random: Random) -> Route:

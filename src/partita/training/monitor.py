@@ -93,7 +93,7 @@ class Monitor:
             survey = Survey(
                 model, [route.forward(_CHAINS, n_steps, random)], self.data_bound(model)
             )
-            survey.search(model.engine.asarray(self.typical[:64]), 3, random)
+            survey.search(model.engine.asarray(self.typical[:64]), 2, random)
             log_z, errors = survey.log_partition()
             log_z, stderr, knots = (
                 max(log_z, survey.bound),

@@ -20,6 +20,7 @@ _MOST_WORK = 150.0  # At normal effort.
 _MOST_WEIGHTS = 20_000_000
 _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
+_FEWEST_UPDATES = 5000  # Past these, the first 8 sweeps an update matter more than more updates.
 _MOST_UPDATES_A_REDRAW = 10
 
 
@@ -86,7 +87,10 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     n_chains = batch_size if method == "cd" else n_chains
 
     fixed, per_step = update_costs(model, request, rows, batch_size, n_chains)
-    k = request.k or (int(np.clip((update_budget - fixed) / per_step, 2, 50)) if tuned else 1)
+    fewest_steps = np.clip((work / _FEWEST_UPDATES - fixed) / per_step, 2, 8)
+    k = request.k or (
+        int(np.clip((update_budget - fixed) / per_step, fewest_steps, 50)) if tuned else 1
+    )
     cost, redraw_every = fixed + k * per_step, 0
     if request.method is None and model.exact_cost < _MOST_UPDATES_A_REDRAW * cost:
         redraw_every = math.ceil((model.exact_cost + 2e-4) / cost)
