@@ -10,7 +10,7 @@ from scipy.special import softmax
 from partita.engine.arrays import Array
 from partita.engine.device import Random
 from partita.models.model import Model
-from partita.partition.annealing import log_mean
+from partita.partition.annealing import log_mean, resample
 from partita.partition.estimate import SIGMAS, Estimate
 from partita.partition.survey import Survey, broad_route
 
@@ -148,14 +148,16 @@ def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
     values, errors, ceilings = [], [], []
     for route, own in zip(survey.routes, survey.own_log_weights(), strict=True):
         if np.isfinite(own).any():
-            starts = Survey(survey.model, [route]).samples(max(64, len(own) // 4), random)
-            log_weights = route.backward(starts, random)
+            # From a cell, the mean reverse weight is the share of chains that end there over its Z.
+            log_share, share_error = log_mean(np.where(np.isfinite(own), 0.0, -np.inf))
+            log_weights = route.backward(
+                resample(route.states, own, max(64, len(own) // 4), random), random
+            )
             inverse, error = log_mean(log_weights)
-            own_share = log_mean(own)[0] - log_mean(route.log_weights)[0]
-            values.append(own_share - inverse)
+            values.append(log_share - inverse)
             errors.append(error)
-            spread = SIGMAS * log_weights.std() / math.sqrt(len(log_weights))
-            ceilings.append(own_share - log_weights.mean() + spread)
+            spread = math.hypot(share_error, log_weights.std() / math.sqrt(len(log_weights)))
+            ceilings.append(log_share - log_weights.mean() + SIGMAS * spread)
     total = float(np.logaddexp.reduce(values))
     error = math.hypot(*(np.array(errors) * np.exp(np.array(values) - total)))
     return total, error, float(np.logaddexp.reduce(ceilings))
