@@ -124,3 +124,14 @@ def test_exclusive_columns_become_categories_and_stay_normalised():
 def test_nltcs(data_dir):
     data = np.load(data_dir / "density/nltcs.npz")
     assert RBM(effort="fast", random_state=0).fit(data["train"]).score(data["valid"]) > -6.0
+
+
+def test_far_clusters_get_the_shares_of_the_data():
+    rng = np.random.default_rng(0)
+    centres, shares = rng.random((3, 150)) < 0.5, [0.6, 0.3, 0.1]
+    rows = np.repeat(centres, [1200, 600, 200], axis=0) ^ (rng.random((2000, 150)) < 0.2)
+    rbm = RBM(40, random_state=0).fit(rows)
+    assert "leaps" in events(rbm)
+    assert "balanced" in events(rbm)
+    nearest = (rbm.sample(1500)[:, None] != centres).sum(axis=2).argmin(axis=1)
+    np.testing.assert_allclose(np.bincount(nearest) / 1500, shares, atol=0.05)

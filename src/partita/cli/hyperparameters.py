@@ -31,7 +31,9 @@ class Hyperparameters:
         ),
     ] = None
     hidden: Annotated[_Text, option("Hidden units' type.", "binary|spin|gaussian|relu")] = None
-    method: Annotated[_Text, option("The negative phase.", "cd|pcd|replay|pt|ptt|exact|auto")] = None
+    method: Annotated[_Text, option("The negative phase.", "cd|pcd|replay|pt|ptt|exact|auto")] = (
+        None
+    )
     k: Annotated[_Text, Option("--k", "-k", help="Sweeps an update.", metavar="N|auto")] = None
     n_chains: Annotated[_Text, option("Persistent chains.", "N|auto")] = None
     optimizer: Annotated[_Text, option("The optimiser.", "adam|sgd|auto")] = None

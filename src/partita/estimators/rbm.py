@@ -239,7 +239,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         if states.shape[0] != len(hidden):
             raise ValueError(f"V has {states.shape[0]} rows, but H has {len(hidden)}.")
         model = self._model.in_double()
-        energies = model.engine.to_numpy(model.joint_energy(states[:], hidden))
+        parts = [
+            model.joint_energy(rows, hidden[chunk])
+            for chunk, rows, _ in scoring.row_chunks(model, states)
+        ]
+        energies = np.concatenate([model.engine.to_numpy(part) for part in parts])
         return energies + self._energy_shift - self.encoding_.log_emission(V)
 
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
@@ -369,26 +373,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         self._set_terms(self._terms._replace(**changes), self.encoding_, self._ready.seed)
 
     def _set_terms(self, given: Terms, encoding: Encoding, seed: int) -> None:
-        n_visible, n_hidden = given.weights.shape
-        real = np.repeat(
-            [site.kind == "gaussian" for site in encoding.sites],
-            [site.width for site in encoding.sites],
+        arrays = terms.in_model_terms(
+            terms.checked(given, encoding), encoding, self.hidden == "spin"
         )
-        sizes = {"visible_bias": len(real), "hidden_bias": n_hidden}
-        vectors = {name: np.ravel(np.asarray(getattr(given, name), np.float64)) for name in sizes}
-        for name, vector in vectors.items():
-            if len(vector) != sizes[name] or n_visible != len(real):
-                raise ValueError(
-                    f"weights has shape {given.weights.shape}, as visible x hidden, but {name} has "
-                    f"{len(vector)} entries and the columns make {len(real)} statistics."
-                )
-        variance = np.where(real, given.variance, np.nan)
-        if not all(np.isfinite(x).all() for x in (given.weights, *vectors.values())):
-            raise ValueError("The weights and biases must be finite, with no NaN.")
-        if not (np.isfinite(variance) & (variance > 0))[real].all():
-            raise ValueError("variance must be positive and finite.")
-        given = Terms(given.weights, vectors["visible_bias"], vectors["hidden_bias"], variance, 0.0)
-        arrays = terms.in_model_terms(given, encoding, self.hidden == "spin")
         self._adopt(
             Fitted(self._model_from(arrays, encoding, {"hidden": self.hidden}), encoding, seed)
         )

@@ -55,3 +55,26 @@ def in_model_terms(terms: Terms, encoding: Encoding, spin_hidden: bool) -> dict[
         "hidden_bias": terms.hidden_bias / slope - shift @ weights,
         "precision": precision,
     }
+
+
+def checked(given: Terms, encoding: Encoding) -> Terms:
+    """The user's parameters as flat vectors, or an error that names what is wrong."""
+    n_visible, n_hidden = given.weights.shape
+    real = np.repeat(
+        [site.kind == "gaussian" for site in encoding.sites],
+        [site.width for site in encoding.sites],
+    )
+    sizes = {"visible_bias": len(real), "hidden_bias": n_hidden}
+    vectors = {name: np.ravel(np.asarray(getattr(given, name), np.float64)) for name in sizes}
+    for name, vector in vectors.items():
+        if len(vector) != sizes[name] or n_visible != len(real):
+            raise ValueError(
+                f"weights has shape {given.weights.shape}, as visible x hidden, but {name} has "
+                f"{len(vector)} entries and the columns make {len(real)} statistics."
+            )
+    variance = np.where(real, given.variance, np.nan)
+    if not all(np.isfinite(x).all() for x in (given.weights, *vectors.values())):
+        raise ValueError("The weights and biases must be finite, with no NaN.")
+    if not (np.isfinite(variance) & (variance > 0))[real].all():
+        raise ValueError("variance must be positive and finite.")
+    return Terms(given.weights, vectors["visible_bias"], vectors["hidden_bias"], variance, 0.0)

@@ -99,11 +99,8 @@ class Trainable(BaseEstimator):
         request, fraction = parameters.request_of(self), self.validation_fraction or 0.0
         if parameters.is_auto(fraction):
             fraction = None if request.n_iter is None else 0.0
-        engine, seed, checkpoint = (
-            parameters.engine_of(self),
-            parameters.seed_of(self.random_state),
-            None,
-        )
+        engine, seed = parameters.engine_of(self), parameters.seed_of(self.random_state)
+        checkpoint = None
         if self.checkpoint is not None:
             checkpoint = Checkpoint(
                 self.checkpoint, type(self).__name__, self._storable_parameters(seed)

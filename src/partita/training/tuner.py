@@ -137,10 +137,8 @@ def _go_back(training: Training, split: Split) -> None:
     training.run.leaps = run.leaps
     if training.n_collapses <= _MOST_EXTRA_STAGES:
         stage_length = training.position - training.stage_start
-        training.n_updates, training.n_stages = (
-            training.n_updates + stage_length,
-            training.n_stages + 1,
-        )
+        training.n_updates += stage_length
+        training.n_stages += 1
     _note(training, "collapsed")
 
 
