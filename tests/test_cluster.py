@@ -33,13 +33,14 @@ class KillOneWorker(distributed.SchedulerPlugin):
 def results():
     rbm = RBM.from_weights(*truth.two_wells(), random_state=0)
     rows = np.eye(4, dtype=np.uint8)[np.random.default_rng(0).integers(4, size=(600, 3))]
-    tuned = RBM(4, random_state=0).fit(rows.reshape(600, 12))
-    return rbm.log_partition(n_chains=1024, n_steps=2000).value, rbm.sample(300), tuned.components_
+    yield rbm.log_partition(n_chains=1024, n_steps=2000).value
+    yield rbm.sample(300)
+    yield RBM(4, random_state=0).fit(rows.reshape(600, 12)).components_
 
 
 def test_same_results_with_a_worker_killed(monkeypatch):
     monkeypatch.setattr(tasks, "_TASK_COST", 0.02)
-    expected = results()
+    expected = list(results())
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -51,8 +52,8 @@ def test_same_results_with_a_worker_killed(monkeypatch):
         killer.start(cluster.scheduler)
         cluster.scheduler.add_plugin(killer)
         with joblib.parallel_config("dask"):
-            found = results()
+            found, started = zip(*((result, killer.n_started) for result in results()), strict=True)
     assert killer.killed
-    assert killer.n_started > 12
+    assert (np.diff([3, *started]) >= 2).all()  # Annealing, sampling and tuning all ran there.
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)

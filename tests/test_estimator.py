@@ -38,7 +38,7 @@ def test_containers_give_the_same_model():
 
 
 def test_pipeline_search_and_set_output():
-    rbm = RBM(8, learning_rate=0.1, batch_size=10, n_iter=10, random_state=0)
+    rbm = RBM(8, learning_rate=0.1, batch_size=10, n_iter=100, random_state=0)
     assert make_pipeline(rbm, LogisticRegression()).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.85
     search = GridSearchCV(rbm, {"n_components": [1, 8]}, cv=2).fit(X)
     assert search.best_params_ == {"n_components": 8}

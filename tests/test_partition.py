@@ -10,6 +10,7 @@ from scipy.special import comb, logsumexp
 
 from partita import RBM, UnreliableEstimateError, compare
 from partita.estimators import fitted
+from partita.partition.annealing import Route
 from partita.partition.survey import Survey
 
 
@@ -129,3 +130,16 @@ def test_models_on_which_plain_annealing_fails(data_dir, with_rows):
     assert first.reliable
     assert 403 < first.lower < second.upper
     assert second.lower < first.upper
+
+
+def test_a_route_that_undercounts_its_cell_is_dropped():
+    model = RBM.from_weights(*truth.two_wells(share=0.5))._fitted.model
+    random, low, high = model.engine.random(0), np.zeros((8, 60)), np.ones((8, 60))
+    ladders = model.ladder(np.vstack([low, high])), model.ladder(high)
+    routes = [Route(ladder, model).forward(256, 500, random) for ladder in ladders]
+    survey = Survey(model, routes, signatures=[model.ladder(low), model.ladder(high)])
+    survey.drop_outdone_routes()
+    assert len(survey.routes) == 2
+    routes[1].log_weights -= 1
+    survey.drop_outdone_routes()
+    assert len(survey.routes) == 1

@@ -20,7 +20,7 @@ X = truth.clustered_rows(600, 8, n_clusters=3)
 
 @pytest.mark.parametrize("method", ["cd", "pcd", "pt", "ptt", "exact"])
 def test_every_negative_phase_matches_the_kernels(method):
-    params = {"method": method, "k": 3, "n_iter": 40, "batch_size": 50, "random_state": 0}
+    params = {"method": method, "k": 3, "n_iter": 90, "batch_size": 50, "random_state": 0}
     ours, kernels = (RBM(6, device=device, **params).fit(X) for device in (DEVICE, "cpu"))
     assert ours.score(X) == pytest.approx(kernels.score(X), abs=0.15)
     assert ours.score(X) > RBM(6, n_iter=0).fit(X).score(X) + 0.5

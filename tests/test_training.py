@@ -105,11 +105,13 @@ def test_every_negative_phase_learns(method):
     assert independent + 0.75 * (best - independent) < rbm.score(X) < best
 
 
-@pytest.mark.parametrize("method", ["pt", "ptt"])
-def test_tempered_phases_keep_the_shares_of_far_modes(method):
+@pytest.mark.parametrize("method", ["pt", "ptt", "pcd"])
+def test_only_tempered_phases_keep_the_shares_of_far_modes(method):
     rows = np.repeat([[0] * 16, [1] * 16], [700, 300], axis=0)
-    rbm = RBM(8, method=method, k=2, n_iter=150, batch_size=100, random_state=0).fit(rows)
-    assert truth.visible_means(rbm).mean() == pytest.approx(0.3, abs=0.04)
+    rbm = RBM(8, method=method, k=8, n_iter=400, batch_size=100, n_chains=400, random_state=0).fit(
+        rows
+    )
+    assert (abs(truth.visible_means(rbm).mean() - 0.3) < 0.04) == (method != "pcd")
 
 
 @pytest.mark.parametrize(

@@ -223,9 +223,15 @@ def test_z_stays_finite():
     with pytest.raises(ValueError, match="Z is infinite"):
         RBM.from_weights(2 * np.eye(2), [0, 0], [0, 0], visible="gaussian", hidden="gaussian")
     rows = np.random.default_rng(0).normal(size=(500, 1)) * [1, 2, 3]
-    rbm = RBM(2, hidden="gaussian", optimizer="adam", learning_rate=0.5, random_state=0)
-    couplings = [ascent.coupling(rbm.partial_fit(rows)._fitted.model)[0].max() for _ in range(30)]
-    assert 0.99 < max(couplings) < 1
+    params = {
+        "visible": "gaussian",
+        "hidden": "gaussian",
+        "optimizer": "adam",
+        "learning_rate": 0.5,
+    }
+    rbm = RBM.from_weights(np.full((3, 1), 0.5), [0] * 3, [0], **params, random_state=0)
+    rbm.partial_fit(10 * rows[:64])  # One step, which would take the coupling far past 1.
+    assert 0.99 < ascent.coupling(rbm._fitted.model)[0].max() < 1
 
 
 def test_samples_hold_one_known_category_a_column():

@@ -85,11 +85,12 @@ def settle(survey: Survey, tol: float, budget: float, random: Random) -> Estimat
     for round_number in range(1, _MAX_ROUNDS + 1):
         costs = [len(r.log_weights) * r.n_steps * survey.model.sweep_cost for r in survey.routes]
         planned = float(np.dot(costs, growth))
-        last = round_number == _MAX_ROUNDS or 3 * planned > budget
+        last = round_number == _MAX_ROUNDS or 1.5 * planned > budget
         if last:
             growth = np.where(growth > 0, np.clip(growth * budget / planned, 1, 16), 0)
         budget -= planned
         _lengthen(survey, growth, random)
+        survey.drop_outdone_routes()
         value, errors = survey.log_partition()
         # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
         stderr, floor = math.hypot(*errors), max(floor, value - math.log(1000))

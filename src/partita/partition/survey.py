@@ -100,6 +100,26 @@ class Survey:
             bounds = np.where(alike, -np.inf, bounds)
             bounds[best] = -np.inf
 
+    def drop_outdone_routes(self) -> None:
+        """Give up a local route when another's chains find clearly more mass in its cell."""
+        while len(self.routes) > 1:
+            cells = [self.cells(route.states) for route in self.routes]
+            shortfalls = np.zeros(len(self.routes))
+            for cell, own in enumerate(self.own_log_weights()[1:], start=1):
+                value, error = log_mean(own)
+                for route, landed in zip(self.routes, cells, strict=True):
+                    # Without its best chain, so that one lucky weight decides nothing.
+                    rival, doubt = log_mean(
+                        np.sort(np.where(landed == cell, route.log_weights, -np.inf))[:-1]
+                    )
+                    if rival - 2 * np.hypot(error, doubt) > value:
+                        shortfalls[cell] = max(shortfalls[cell], rival - value)
+            if not shortfalls.any():
+                return
+            worst = int(shortfalls.argmax())
+            self.routes = self.routes[:worst] + self.routes[worst + 1 :]
+            self.signatures = self.signatures[:worst] + self.signatures[worst + 1 :]
+
     def follow_heavy_chains(self, random: Random) -> bool:
         """Offer routes to where single chains hold much of the weight; say if any is adopted."""
         before, (states, log_weights) = len(self.routes), self.population()
