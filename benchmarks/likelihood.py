@@ -73,14 +73,14 @@ def hard_models():
         row(name, "no" if X is None else "yes", seed, estimate, f"{seconds:.1f} s")
 
 
-def calibration(n_models=48, n_blocks=8):
+def calibration(n_models=40, n_blocks=8):
     """Shuffled products of small trained RBMs, whose log Z is the sum of the blocks' own."""
     rng, pool = np.random.default_rng(0), []
     for name in ("nltcs", "plants", "pumsb_star", "dna", "baudio", "ocr_letters"):
         rows = density(name)["train"][:2000]
         for seed in range(4):
             columns = rng.permutation(rows.shape[1])[:40]
-            pool.append(RBM(12, n_iter=40, method="pcd", random_state=seed).fit(rows[:, columns]))
+            pool.append(RBM(12, n_iter=40, k=5, random_state=seed).fit(rows[:, columns]))
     held, widths, errors, unreliable, times = 0, [], [], 0, []
     for seed in range(n_models):
         blocks = [pool[n] for n in rng.choice(len(pool), n_blocks, replace=False)]
