@@ -43,8 +43,7 @@ def kills(n_kills=50):
                     process.stdout.readline()  # The imports are over.
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         assert (
-                            process.wait(rng.uniform(0.1, 2.5) if n_killed < n_kills else None)
-                            == 0
+                            process.wait(rng.uniform(0.1, 2.5) if n_killed < n_kills else None) == 0
                         )
                         break
                     process.kill()
