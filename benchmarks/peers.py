@@ -48,11 +48,11 @@ def sklearn_sweeps(parameters, rows, n_steps):
     return run
 
 
-def rbms_update(parameters, batches, k):
-    """The body of rbms's training loop: centred PCD with SGD, binary or Potts."""
+def rbms_update(parameters, batches, k, optimizer="SGD", rate=RATE):
+    """The body of rbms's training loop: centred PCD, binary or Potts."""
     model = (PBRBM if parameters[0].ndim == 3 else BBRBM)(*tensors(parameters))
     feed = itertools.cycle(tensors(batches))
-    optimizer = torch.optim.SGD(model.parameters(), lr=RATE, maximize=True)
+    optimizer = getattr(torch.optim, optimizer)(model.parameters(), lr=rate, maximize=True)
     state = [model.init_chains(len(batches[0]), start_v=next(feed))]
 
     def run():
@@ -61,6 +61,7 @@ def rbms_update(parameters, batches, k):
         model.compute_gradient(data, state[0], centered=True)
         optimizer.step()
         model.post_grad_update()
+        return model
 
     return run
 

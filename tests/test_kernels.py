@@ -1,5 +1,7 @@
 """The fused kernels against the generic array code."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -9,10 +11,12 @@ from scipy import stats
 from scipy.special import expit
 
 from partita.engine.ascent import Rule
+from partita.engine.cpu import couplings
 from partita.engine.device import Engine
-from partita.engine.rows import Batch
+from partita.engine.rows import Batch, Batches
 from partita.models.rbm import assemble
 from partita.models.rbm.fused import FusedRBM
+from partita.partition.annealing import Route, log_mean
 from partita.units.layer import Layer
 from partita.units.site import Site
 
@@ -21,18 +25,22 @@ sizes = st.sampled_from([1, 5, 63, 64, 65, 130])
 quick = settings(derandomize=True, max_examples=25, deadline=None)
 
 
-def both(sites, n_hidden, spread=0.4):
-    """The same model on the kernels and on array code, and some of its states."""
+def both(sites, n_hidden, spread=0.4, n_threads=2):
+    """The same model on the kernels and on array code, and states from empty to full.
+
+    The weights are multiples of 1 / 1024, which 16 bits hold exactly.
+    """
     rng, width = np.random.default_rng(n_hidden), sum(site.width for site in sites)
-    weights = rng.normal(0, spread, (width, n_hidden)).astype(np.float32)
+    weights = (rng.normal(0, 1024 * spread, (width, n_hidden)).round() / 1024).astype(np.float32)
     biases = rng.normal(size=width), rng.normal(size=n_hidden)
     fused, generic = (
         assemble(Layer(sites, engine), Layer([BIT] * n_hidden, engine), weights, *biases)
-        for engine in (Engine(2), Engine(2, fused=False))
+        for engine in (Engine(n_threads), Engine(2, fused=False))
     )
     assert isinstance(fused, FusedRBM)
     assert not isinstance(generic, FusedRBM)
-    return fused, generic, generic.ladder().draw_base(150, Engine().random(0)).astype(np.uint8)
+    field = biases[0] + rng.permutation(np.linspace(-4, 8, 150))[:, None]
+    return fused, generic, generic.visible.draw(field, field, Engine().random(0)).astype(np.uint8)
 
 
 @quick
@@ -53,16 +61,84 @@ def test_energy_means_and_work(n_sites, n_hidden, one_hot):
 @given(sizes, sizes, st.booleans(), st.booleans())
 def test_update(n_visible, n_hidden, centred, adam):
     fused, generic, states = both([BIT] * n_visible, n_hidden)
+    with mock.patch.object(couplings, "_SMALL_MODEL", np.inf):
+        compare_updates(fused, generic, states, centred, adam)
+
+
+def compare_updates(fused, generic, states, centred, adam, atol=3e-4):
     rule = Rule(0.01, 0.9, 0.99, 0.01, 1e-3, 1e-3, 1e-2) if adam else Rule(0.1, 0.5, l2=0.01)
     data = Batch(states[:70], np.random.default_rng(0).dirichlet(np.ones(70)))
     for model in (fused, generic):
         memory = model.start_ascent(states.mean(axis=0), centred, 0.01)
         for _ in range(3):
             model.ascend(data, Batch(states[70:], np.full(80, 1 / 80)), rule, memory)
-    np.testing.assert_allclose(fused.parameters, generic.parameters, atol=3e-4)
+    np.testing.assert_allclose(fused.parameters, generic.parameters, atol=atol)
     # Both orientations of the tiles must have followed.
     moved = [m.step(states, Engine().random(1), 3) for m in (fused, fused.fastest_copy())]
     np.testing.assert_array_equal(*moved)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_update_in_16_bits(centred):
+    fused, generic, states = both([BIT] * 200, 130)
+    assert fused.couplings.is_rounded
+    # A centred hidden bias gathers the errors of all 200 of its weights.
+    compare_updates(fused, generic, states, centred, adam=False, atol=200 * 1e-5)
+    np.testing.assert_allclose(fused.weights, generic.weights, atol=2e-5)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("n_hidden", [20, 130])
+def test_many_updates_in_one_call_are_single_updates(n_hidden, restart):
+    """The second model's chains are replayed, one update at a time, through array code."""
+    sites, rng = [BIT] * 150 + [Site("categorical", 5)], np.random.default_rng(0)
+    (at_once, generic, states), one_by_one = both(sites, n_hidden), both(sites, n_hidden, 0.4, 1)[0]
+    order, weights = rng.permutation(150).reshape(5, 30), rng.dirichlet(np.ones(30), 5)
+    weights[-1, 20:] = 0
+    rules = [Rule(0.1 / n, 0.5, l2=0.01) for n in range(1, 6)]
+    chains = None if restart else states[:77]
+    memories = [m.start_ascent(states.mean(0), True, 0.01) for m in (at_once, one_by_one, generic)]
+    data, random = Batches(states, order, weights), Engine().random(3)
+    ends = at_once.ascend_through(data, chains, 2, rules, memories[0], Engine().random(3))
+    for n, rule in enumerate(rules):
+        batch = Batches(states, order[n : n + 1], weights[n : n + 1])
+        moved = one_by_one.ascend_through(batch, chains, 2, [rule], memories[1], random)
+        chains = None if restart else moved
+        fantasy = Batch(moved, weights[n] if restart else np.full(77, weights[n].sum() / 77))
+        generic.ascend(Batch(states[order[n]], weights[n]), fantasy, rule, memories[2])
+    np.testing.assert_array_equal(ends, moved)
+    np.testing.assert_array_equal(at_once.parameters, one_by_one.parameters)
+    np.testing.assert_allclose(at_once.parameters, generic.parameters, atol=3e-4)
+
+
+def test_weights_that_outgrow_16_bits_are_followed():
+    fused, _, states = both([BIT] * 200, 130)
+    memory, kinds = fused.start_ascent(states.mean(axis=0), False, 0), []
+    on, off = (Batch(np.full((1, 200), bit, np.uint8), np.ones(1)) for bit in (1, 0))
+    for _ in range(7):
+        fused.ascend(on, off, Rule(3.0), memory)
+        moved = [m.step(states, Engine().random(1), 2) for m in (fused, fused.fastest_copy())]
+        np.testing.assert_array_equal(*moved)
+        kinds.append(fused.couplings.is_rounded)
+    assert kinds == [True] * 4 + [False] * 3
+
+
+def test_annealing_is_unbiased_however_coarse_the_rounding():
+    _, generic, _ = both([BIT] * 300, 6, spread=0.1)
+    generic.weights[:] = np.abs(generic.weights) / 32
+    generic.weights[0, 0] = -2000  # Now most other weights round to 0.
+    generic.visible_bias[0] = -30
+    truth = generic.exact_log_partition()
+    with mock.patch.object(couplings, "_COARSEST_UNIT", 1):
+        model = assemble(
+            *(Layer(layer.sites, Engine()) for layer in (generic.visible, generic.hidden)),
+            *generic.split(generic.parameters)[:3],
+        )
+        assert model.couplings.unit[0] == 1 / 16
+    route = Route(model.ladder(), model).forward(20_000, 50, Engine().random(0))
+    value, error = log_mean(route.log_weights)
+    uncorrected = log_mean(route.log_weights - route.ladder.rounding(route.states))[0]
+    assert abs(value - truth) < 4 * error < 0.5 < abs(uncorrected - truth)
 
 
 @pytest.mark.parametrize("shape", [(3, 70), (7, 7), (200, 13), (9, 20), (40, 19)])

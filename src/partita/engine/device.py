@@ -28,6 +28,9 @@ class Random:
         """A seed for a kernel or for another stream."""
         return int(self.host.bit_generator.random_raw()) >> 1
 
+    def keys(self, count: int) -> np.ndarray:
+        return self.host.bit_generator.random_raw(count).view(np.int64)
+
     @property
     def state(self) -> dict[str, Any]:
         return {"host": self.host.bit_generator.state}

@@ -21,6 +21,14 @@ class Batch(NamedTuple):
     free: np.ndarray | None = None
 
 
+class Batches(NamedTuple):
+    """Batch n is ``states[order[n]]``, with ``weights[n]``. Weights of 0 fill up a short one."""
+
+    states: Array
+    order: np.ndarray
+    weights: np.ndarray
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some rows of a matrix, which is never copied whole.
@@ -76,6 +84,12 @@ class Rows:
             stored = states.nnz if scipy.sparse.issparse(states) else states.shape
             states = binarised(states, self.binary, generator.random(stored, dtype=np.float32))
         return Batch(states, self.weights_of(positions), free)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return self.matrix.dtype.kind == "f" and any(
+            split_gaps(self.values(chunk))[1] is not None for chunk in chunks(len(self), self.width)
+        )
 
     @cached_property
     def total_weight(self) -> float:

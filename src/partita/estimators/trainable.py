@@ -175,10 +175,10 @@ class Trainable(BaseEstimator):
         elif fitted:  # The weights are about to change in place, even if this call fails.
             self._fitted = fitted.forgotten()
         run, settings = stream.run, stream.settings
-        for _ in range(math.ceil(len(rows) / settings.batch_size)):
-            falling = self.schedule != "constant"
-            run.update(rows, settings, (1 + falling * n_updates / _STREAM_HALF_LIFE) ** -0.5)
-            n_updates += 1
+        numbers = range(n_updates, n_updates + math.ceil(len(rows) / settings.batch_size))
+        pace = 0 if self.schedule == "constant" else 1 / _STREAM_HALF_LIFE
+        run.advance(rows, settings, [(1 + pace * number) ** -0.5 for number in numbers])
+        n_updates = numbers.stop
         if fitted is None or run.model is not fitted.model:
             run.check(settings)
             self._adopt(Fitted(run.model, encoding, seed), keep_history=fitted is not None)

@@ -84,3 +84,6 @@ class Geometric:
     def log_ratio(self, states: Array, before: np.ndarray, after: np.ndarray) -> Array:
         excess = self.base_energy(states) - self.model.energy(states)
         return self.model.engine.asarray(after - before) * excess
+
+    def rounding(self, states: Array) -> float:
+        return 0.0

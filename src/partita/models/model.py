@@ -8,7 +8,7 @@ import numpy as np
 from partita.engine.arrays import Array
 from partita.engine.ascent import Rule
 from partita.engine.device import Engine, Random
-from partita.engine.rows import Batch
+from partita.engine.rows import Batch, Batches
 
 
 class Ladder(Protocol):
@@ -37,6 +37,9 @@ class Ladder(Protocol):
 
         ``betas`` has shape (n_steps + 1, 1), or one column a row.
         """
+
+    def rounding(self, states: Array) -> np.ndarray | float:
+        """The log-weight from the top rung, whose weights may be rounded, to the model itself."""
 
 
 class Model(Protocol):
@@ -129,3 +132,15 @@ class Model(Protocol):
         """The sums of |w| and of w**2 over the penalised parameters."""
 
     def has_diverged(self) -> bool: ...
+
+
+class Unattended(Protocol):
+    """A model that can make many updates by CD or persistent CD in one call."""
+
+    def ascend_through(
+        self, data: Batches, chains: Array, k: int, rules: list[Rule], memory: Any, random: Random
+    ) -> Array:
+        """For each batch, k steps of the chains and ``ascend``; return the chains.
+
+        Without ``chains``, they start at each batch.
+        """

@@ -35,7 +35,7 @@ class Route:
         start = self.ladder.draw_base(n_chains, random)
         self.states, parts = self._pass(start, self.schedule(n_steps), random)
         base = self.model.engine.to_numpy(self.ladder.base_log_partition())
-        self.log_weights = base + parts.sum(axis=0)
+        self.log_weights = base + parts.sum(axis=0) + self.ladder.rounding(self.states)
         if len(parts) == _SEGMENTS and n_chains > 1:
             self._refit(parts)
         return self
@@ -43,7 +43,8 @@ class Route:
     def backward(self, states: Array, random: Random) -> np.ndarray:
         """Anneal back from true samples, whose mean weight is an unbiased estimate of 1 / Z."""
         _, parts = self._pass(states, self.schedule(self.n_steps)[::-1], random)
-        return parts.sum(axis=0) - self.model.engine.to_numpy(self.ladder.base_log_partition())
+        base = self.model.engine.to_numpy(self.ladder.base_log_partition())
+        return parts.sum(axis=0) - base - self.ladder.rounding(states)
 
     def schedule(self, n_steps: int) -> np.ndarray:
         return np.interp(np.linspace(0, _SEGMENTS, n_steps + 1), range(_SEGMENTS + 1), self.knots)

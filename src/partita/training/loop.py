@@ -15,7 +15,6 @@ from partita.training.split import Split
 from partita.training.state import Training
 
 _MOST_STAGES, _FEWEST_TUNED_STAGES = 16, 6
-_AVERAGE_EVERY = 3  # Odd, as the swings often alternate.
 _SECONDS_PER_YIELD = 0.05
 
 
@@ -48,25 +47,27 @@ def monitor_of(training: Training, split: Split) -> Monitor:
 def train(training: Training, split: Split) -> Iterator[Training]:
     """Advance ``training`` to its end, yielding it wherever it could be saved and resumed."""
     monitor = monitor_of(training, split)
-    if (
-        training.is_tuned and training.position == 0
-    ):  # Somewhere to go back to from the first stage.
+    if training.is_tuned and training.position == 0:  # Somewhere to go back to.
         start = training.run.model
         tuner.keep(training, start, monitor.read(start, 0.0, None, training.side_random()))
     while not training.is_finished:
         rows = training.run.model.engine.hold(
             split.everything if training.has_rejoined else split.training
         )
-        stop = training.stage_end
         every = max(1, math.floor(_SECONDS_PER_YIELD / training.update_cost))
-        while training.position < stop:
-            n_rows = training.run.update(rows, training.settings, training.rate_factor)
-            training.position += 1
-            training.epochs += n_rows / len(rows)
-            if training.is_tuned and (stop - training.position) % _AVERAGE_EVERY == 0:
+        while training.position < training.stage_end:
+            pause = (training.position // every + 1) * every
+            averaged = training.next_averaged if training.is_tuned else math.inf
+            looked_at = tuner.next_look(training, split)
+            stop = int(min(training.stage_end, pause, averaged, looked_at))
+            factors = training.rate_factors(stop - training.position)
+            training.epochs += training.run.advance(rows, training.settings, factors) / len(rows)
+            training.position = stop
+            if stop == averaged:
                 training.average_in()
-            tuner.adapt_penalty(training, monitor, split)
-            if training.position % every == 0 and training.position < stop:
+            if stop == looked_at:
+                tuner.adapt_penalty(training, monitor, split)
+            if stop == pause < training.stage_end:
                 yield training
         _end_stage(training, monitor, split)
         yield training

@@ -1,19 +1,22 @@
 """All the state of training, and the one update that advances it."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from partita.engine.arrays import Array
 from partita.engine.device import Random
-from partita.engine.rows import Batch, Rows
-from partita.models.model import Model
+from partita.engine.rows import Batch, Batches, Rows
+from partita.models.model import Model, Unattended
 from partita.sampling.leaps import Leaps
 from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
-_LATE = 0.15
+_OFTEN, _LATE = 3, 0.15
+_CELLS_A_CALL = 1 << 22
 _GAP_STEPS = 10
 _CHECK_EVERY = 256
 
@@ -41,31 +44,78 @@ class Run:
             chains = model.ladder().draw_base(settings.n_chains, random)
         return cls(model, memory, PHASES[settings.method](chains), random)
 
-    def update(self, rows: Rows, settings: Settings, rate_factor: float = 1.0) -> int:
+    def advance(self, rows: Rows, settings: Settings, rate_factors: Sequence[float]) -> int:
+        """One update for each factor on the rate; returns the rows used."""
+        n_rows, done = 0, 0
+        while done < len(rate_factors):
+            before, every = self.n_updates, settings.redraw_every
+            # Rare redraws jolt the weights, so they wait for a low rate.
+            late = every and (every <= _OFTEN or rate_factors[done] < _LATE)
+            if late and before % every == 0:
+                self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
+            if self._needs_attention(rows, settings):
+                count, used = 1, self._update(rows, settings, rate_factors[done])
+            else:
+                most = max(1, _CELLS_A_CALL // (settings.batch_size * rows.width))
+                most = min(most, every - before % every) if late else most
+                count, used = self._update_many(rows, settings, rate_factors[done : done + most])
+            n_rows, done = n_rows + used, done + count
+            # Soon at first, and then ever more rarely.
+            if before ^ self.n_updates >= min(max(before, 1), _CHECK_EVERY):
+                self.check(settings)
+        return n_rows
+
+    def _needs_attention(self, rows: Rows, settings: Settings) -> bool:
+        """Whether anything but sweeps comes between one update and the next."""
+        plain = settings.method in ("cd", "pcd") and not (settings.hybrid or self.leaps)
+        return not (plain and hasattr(self.model, "ascend_through")) or rows.has_gaps
+
+    def _update(self, rows: Rows, settings: Settings, rate_factor: float) -> int:
         """One step along the positive phase less the negative phase; returns the rows used."""
-        data = self._next_batch(rows, settings)
-        # Rare redraws jolt the weights, so they wait for a low rate.
-        redraws = settings.redraw_every and (settings.redraw_every <= 3 or rate_factor < _LATE)
-        if redraws and self.n_updates % settings.redraw_every == 0:
-            self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
+        size = min(settings.batch_size, len(rows))
+        states, weights, free = self._take(rows, np.sort(self._next_positions(rows, size)), size)
+        if free is not None and settings.method != "exact":
+            # A draw of the missing cells given the known ones makes the gradient the marginal's.
+            states = self.model.step(states, self.random, _GAP_STEPS, free)
+        data = Batch(states, weights, free)
         if self.leaps is not None:
             self.phase.chains = self.leaps.offer(self.model, self.phase.chains, data, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)
-            return len(data.weights)
+            return len(weights)
         self.n_updates += 1
         rate_factor *= self.phase.rate_factor
-        rule = settings.rule(self.n_updates, rate_factor, float(data.weights.sum()))
+        rule = settings.rule(self.n_updates, rate_factor, float(weights.sum()))
         phases = (
             settings.hybrid.batches(self.model, data, fantasy)
             if settings.hybrid and fantasy
             else (data, fantasy)
         )
         self.model.ascend(*phases, rule, self.memory)
-        if self.n_updates % _CHECK_EVERY == 0 or self.n_updates.bit_count() == 1:
-            self.check(settings)
-        return len(data.weights)
+        return len(weights)
+
+    def _update_many(
+        self, rows: Rows, settings: Settings, rate_factors: Sequence[float]
+    ) -> tuple[int, int]:
+        """The same steps in one call, up to the end of the epoch; returns the updates and rows."""
+        size = min(settings.batch_size, len(rows))
+        positions = self._next_positions(rows, size * len(rate_factors))
+        ranks, count = np.argsort(positions), -(-len(positions) // size)
+        states, sorted_weights, _ = self._take(rows, positions[ranks], size)
+        order = np.zeros(count * size, np.int64)
+        order[ranks] = np.arange(len(ranks))
+        weights = sorted_weights[order]
+        weights[len(ranks) :] = 0
+        data = Batches(states, order.reshape(count, size), weights.reshape(count, size))
+        numbers = itertools.count(self.n_updates + 1)
+        rules = list(map(settings.rule, numbers, rate_factors, data.weights.sum(axis=1).tolist()))
+        chains = None if settings.method == "cd" else self.phase.chains
+        model = cast(Unattended, self.model)
+        moved = model.ascend_through(data, chains, settings.k, rules, self.memory, self.random)
+        self.phase.chains = self.phase.chains if chains is None else moved
+        self.n_updates += count
+        return count, len(positions)
 
     def check(self, settings: Settings) -> None:
         if self.model.has_diverged():
@@ -74,17 +124,16 @@ class Run:
                 'Lower the rate, or leave it at "auto".'
             )
 
-    def _next_batch(self, rows: Rows, settings: Settings) -> Batch:
-        size = min(settings.batch_size, len(rows))
+    def _next_positions(self, rows: Rows, count: int) -> np.ndarray:
         if len(self.order) == 0:
             self.order = self.random.host.permutation(len(rows))
-        positions, self.order = np.sort(self.order[:size]), self.order[size:]
+        positions, self.order = self.order[:count], self.order[count:]
+        return positions
+
+    def _take(self, rows: Rows, positions: np.ndarray, batch_size: int) -> Batch:
         states, weights, free = rows.take(positions, self.random.host)
-        if free is not None and settings.method != "exact":
-            # A draw of the missing cells given the known ones makes the gradient the marginal's.
-            states = self.model.step(states, self.random, _GAP_STEPS, free)
         # A short last batch weighs less, so that every row counts the same.
-        return Batch(states, weights * (len(rows) / (size * rows.total_weight)), free)
+        return Batch(states, weights * (len(rows) / (batch_size * rows.total_weight)), free)
 
 
 def chains_from_data(model: Model, rows: Rows, count: int, random: Random) -> Array:

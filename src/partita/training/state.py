@@ -15,6 +15,7 @@ from partita.training.run import Run
 from partita.training.settings import Settings
 
 _MOST_AVERAGED = 160  # Updates; over more, the hidden units drift and their average is a blur.
+_AVERAGE_EVERY = 3  # Odd, as the swings often alternate.
 _LANDING_SHARE = 0.15
 _WARM_UP_SHARE, _MOST_WARM_UP = 0.08, 1000
 
@@ -73,42 +74,48 @@ class Training:
             self.n_stages - self.stage
         )
 
-    @property
-    def falling_factor(self) -> float:
-        left = (self.n_updates - self.position) / max(1, self.n_updates - self.ramp_start)
-        return self.ramp_factor * left
-
-    @property
-    def rate_factor(self) -> float:
+    def rate_factors(self, count: int) -> list[float]:
+        """For the next ``count`` updates."""
         if self.request.schedule == "constant":
-            return 1.0
+            return [1.0] * count
+        positions = np.arange(self.position, self.position + count)
         # Weights that move before the chains have settled can leave them behind for good.
         warm_up = min(_MOST_WARM_UP, _WARM_UP_SHARE * self.n_updates) if self.is_tuned else 1
-        factor = self.falling_factor * min(1.0, (self.position - self.warm_up_start + 1) / warm_up)
+        factors = self._falling(positions)
+        factors *= np.minimum(1.0, (positions - self.warm_up_start + 1) / warm_up)
         if self.request.schedule is None:
             # A slower landing gives chains the time to settle the shares of the modes.
-            factor *= min(1.0, (1 - self.position / max(1, self.n_updates)) / _LANDING_SHARE)
-        return factor
+            factors *= np.minimum(1.0, (1 - positions / max(1, self.n_updates)) / _LANDING_SHARE)
+        return factors.tolist()
+
+    def _falling(self, position: Array) -> Array:
+        left = (self.n_updates - position) / max(1, self.n_updates - self.ramp_start)
+        return self.ramp_factor * left
 
     def reschedule(self, n_updates: int, n_stages: int) -> None:
         """Move the end of the run, without a jump in the rate."""
-        self.ramp_factor, self.ramp_start = self.falling_factor, self.position
+        self.ramp_factor, self.ramp_start = self._falling(self.position), self.position
         self.n_updates, self.n_stages = n_updates, n_stages
 
     def side_random(self) -> Random:
         """A stream for measurements, so that they leave the run's own untouched."""
         return self.run.model.engine.random(self.seed + self.position)
 
+    @property
+    def next_averaged(self) -> int:
+        """The next position whose iterate joins the stage's average."""
+        window = min(_MOST_AVERAGED, (self.stage_end - self.stage_start) / 2)
+        first = max(self.position, math.floor(self.stage_end - window)) + 1
+        return first + (self.stage_end - first) % _AVERAGE_EVERY
+
     def average_in(self) -> None:
         """Average the stage's last iterates, since single ones swing about a better model."""
-        window = min(_MOST_AVERAGED, (self.stage_end - self.stage_start) / 2)
-        if self.position > self.stage_end - window:
-            parameters = self.run.model.parameters
-            self.n_averaged += 1
-            if self.n_averaged == 1:
-                self.average = 1 * parameters
-            else:
-                self.average += (parameters - self.average) * (1 / self.n_averaged)
+        parameters = self.run.model.parameters
+        self.n_averaged += 1
+        if self.n_averaged == 1:
+            self.average = 1 * parameters
+        else:
+            self.average += (parameters - self.average) * (1 / self.n_averaged)
 
     def stage_model(self) -> Model:
         model = self.run.model
@@ -137,7 +144,7 @@ class Training:
                 "training": training,
                 "validation": validation,
                 "stderr": reading and reading.stderr,
-                "learning_rate": settings.learning_rate * self.rate_factor,
+                "learning_rate": settings.learning_rate * self.rate_factors(1)[0],
                 "l1": settings.l1,
                 "l2": settings.l2,
                 "k": settings.k,

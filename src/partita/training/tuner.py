@@ -1,5 +1,6 @@
 """Decisions within one run: the penalty, the length, and what to do about a collapse."""
 
+import math
 from dataclasses import replace
 
 from partita.models.model import Model
@@ -21,6 +22,17 @@ _CAUTION = 2.0
 _MOST_EXTRA_STAGES = 2
 
 
+def next_look(training: Training, split: Split) -> float:
+    """The position at which ``adapt_penalty`` is next due."""
+    if not training.request.tunes_penalty or split.validation is None or training.has_rejoined:
+        return math.inf
+    if training.gap_offset is None:
+        two_epochs = 2 * math.ceil(len(split.training) / training.settings.batch_size)
+        return max(training.position + 1, min(two_epochs, 300, training.n_updates // 20))
+    every = max(20, training.n_updates // _PENALTY_CHECKS)
+    return (training.position // every + 1) * every
+
+
 def adapt_penalty(training: Training, monitor: Monitor, split: Split) -> None:
     """Set the penalty from the gap between training and validation log-likelihood.
 
@@ -28,13 +40,10 @@ def adapt_penalty(training: Training, monitor: Monitor, split: Split) -> None:
     effective parameters / rows. What the gap was before the model could overfit is the luck of
     the split, and is subtracted.
     """
-    request, settings, model = training.request, training.settings, training.run.model
-    if not request.tunes_penalty or split.validation is None or training.has_rejoined:
-        return
+    settings, model = training.settings, training.run.model
     if training.gap_offset is None:
-        if training.epochs >= 2 or training.position >= min(300, training.n_updates // 20):
-            training.gap_offset = monitor.gap(model, training.side_random())
-    elif training.position % max(20, training.n_updates // _PENALTY_CHECKS) == 0:
+        training.gap_offset = monitor.gap(model, training.side_random())
+    else:
         gap = _GAP_GAIN * max(0.0, monitor.gap(model, training.side_random()) - training.gap_offset)
         absolute, square = (norm + 1.0 for norm in model.weight_norms())
         l2 = max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / split.training.effective_size)

@@ -16,7 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 64
-I32, I64, F32, F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
+I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+F32, F64 = ir.FloatType(), ir.DoubleType()
 
 
 def _binary(on_floats: str, on_integers: str) -> Callable[["Lanes", Any], "Lanes"]:
@@ -47,6 +48,7 @@ class Lanes:
     __or__ = _binary("", "or_")
     __lshift__ = _binary("", "shl")
     __rshift__ = _binary("", "lshr")
+    signed_shift = _binary("", "ashr")
 
     def __neg__(self) -> "Lanes":
         return self.wrap(self.builder.fneg(self.value))
@@ -85,6 +87,13 @@ class Lanes:
         mask = ir.VectorType(I32, len(order))(order)
         return self.wrap(self.builder.shuffle_vector(self.value, (other or self).value, mask))
 
+    def halves(self) -> tuple["Lanes", "Lanes"]:
+        half = self.count // 2
+        return self.shuffle(list(range(half))), self.shuffle(list(range(half, self.count)))
+
+    def joined(self, other: "Lanes") -> "Lanes":
+        return self.shuffle(list(range(2 * self.count)), other)
+
     def to(self, element: ir.Type) -> "Lanes":
         """The same numbers in another type; integers count as signed."""
         if element == self.element:
@@ -115,10 +124,14 @@ class Lanes:
     def lowest_bit(self) -> "Lanes":
         return self.wrap(self.builder.cttz(self.value, ir.IntType(1)(0))).to(I64)
 
+    def count_bits(self) -> "Lanes":
+        return self.wrap(self.builder.ctpop(self.value))
+
     def call(self, name: str) -> "Lanes":
         """An LLVM intrinsic of one floating-point argument."""
         kind = self.value.type
-        full_name = f"llvm.{name}.v{self.count}f{32 if self.element == F32 else 64}"
+        shape = f"v{self.count}" if self.count else ""
+        full_name = f"llvm.{name}.{shape}f{32 if self.element == F32 else 64}"
         function = cgutils.get_or_insert_function(
             self.builder.module, ir.FunctionType(kind, [kind]), full_name
         )
@@ -134,9 +147,7 @@ class Lanes:
         """The sum of the lanes, or another combination, in a fixed order."""
         vector = self
         while vector.count > 1:
-            half = vector.count // 2
-            halves = (list(range(start, start + half)) for start in (0, half))
-            vector = combine(*map(vector.shuffle, halves))
+            vector = combine(*vector.halves())
         return self.wrap(self.builder.extract_element(vector.value, I32(0)))
 
     def sqrt(self) -> "Lanes":
@@ -155,19 +166,19 @@ class Memory:
     def __init__(self, builder: ir.IRBuilder, data: ir.Value, element: ir.Type) -> None:
         self.builder, self.data, self.element = builder, data, element
 
-    def _pointer(self, position: "Lanes | int", kind: ir.Type) -> ir.Value:
+    def pointer(self, position: "Lanes | int", kind: ir.Type) -> ir.Value:
         offset = I64(position) if isinstance(position, int) else position.to(I64).value
         return self.builder.bitcast(self.builder.gep(self.data, [offset]), kind.as_pointer())
 
     def scalar(self, position: "Lanes | int") -> Lanes:
-        return Lanes(self.builder, self.builder.load(self._pointer(position, self.element)))
+        return Lanes(self.builder, self.builder.load(self.pointer(position, self.element)))
 
-    def load(self, position: "Lanes | int", count: int = LANES) -> Lanes:
-        pointer = self._pointer(position, ir.VectorType(self.element, count))
+    def load(self, position: "Lanes | int", count: int = LANES, element: Any = None) -> Lanes:
+        pointer = self.pointer(position, ir.VectorType(element or self.element, count))
         return Lanes(self.builder, self.builder.load(pointer, align=4))
 
     def store(self, position: "Lanes | int", lanes: Lanes) -> None:
-        self.builder.store(lanes.value, self._pointer(position, lanes.value.type), align=4)
+        self.builder.store(lanes.value, self.pointer(position, lanes.value.type), align=4)
 
 
 class Accumulator:
@@ -200,7 +211,9 @@ def lanewise(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-            def wrapped(kind: Any, value: ir.Value) -> Lanes | Memory:
+            def wrapped(kind: Any, value: ir.Value) -> Lanes | Memory | None:
+                if kind == types.none:
+                    return None
                 if not isinstance(kind, types.Array):
                     return Lanes(builder, value)
                 data = context.make_array(kind)(context, builder, value).data

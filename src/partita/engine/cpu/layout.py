@@ -7,7 +7,6 @@ import scipy.sparse
 
 from partita.engine.cpu.compiler import helper
 from partita.engine.cpu.lanes import LANES
-from partita.engine.cpu.primitives import count_bits, lowest_bit
 
 OFF = -1e30
 """A bias that keeps a padding unit off."""
@@ -70,41 +69,7 @@ def untile(tiles: np.ndarray, matrix: np.ndarray) -> None:
 
 
 @helper
-def scratch(size: int) -> np.ndarray:
-    """Uninitialised floats that start on a cache line."""
-    raw = np.empty(size + 16, np.float32)
-    return raw[-np.int64(raw.ctypes.data) % 64 // 4 :]
-
-
-@helper
-def list_changes(
-    states: np.ndarray,
-    previous: np.ndarray,
-    afresh: bool,
-    offsets: np.ndarray,
-    factors: np.ndarray,
-    ends: np.ndarray,
-    restarts: np.ndarray,
-) -> None:
-    """List, row after row, the weight rows that turn the fields of ``previous`` into the new ones.
-
-    A row restarts from the biases, and lists its active units, when that is shorter.
-    """
-    count = 0
-    ends[0] = 0
-    for row in range(states.shape[0]):
-        saving = 0
-        for word in range(states.shape[1]):
-            bits = states[row, word]
-            saving += count_bits(bits) - count_bits(bits ^ previous[row, word])
-        restarts[row] = afresh or saving <= 0
-        for word in range(states.shape[1]):
-            bits = states[row, word]
-            changed = bits if restarts[row] else bits ^ previous[row, word]
-            while changed:
-                bit = lowest_bit(changed)
-                offsets[np.uint64(count)] = (word * LANES + bit) * LANES
-                factors[np.uint64(count)] = 2 * np.int64(bits >> np.uint64(bit) & np.uint64(1)) - 1
-                changed &= changed - np.uint64(1)
-                count += 1
-        ends[row + 1] = count
+def scratch(size: int, dtype: Any = np.float32) -> np.ndarray:
+    """Uninitialised numbers that start on a cache line."""
+    raw = np.empty(size + 32, dtype)
+    return raw[-np.int64(raw.ctypes.data) % 64 // raw.itemsize :]

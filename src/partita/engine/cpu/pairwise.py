@@ -9,13 +9,12 @@ from numba import types
 
 from partita.engine.cpu import lanes
 from partita.engine.cpu.compiler import helper, kernel
+from partita.engine.cpu.gibbs import REFRESH, THREADED_WORK
 from partita.engine.cpu.lanes import LANES, Lanes, Memory, lanewise
 from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import add_rows, fetch_and_add, hashed, lowest_bit
-from partita.engine.cpu.threads import CLAIMED, FINISHED, run_tasks
+from partita.engine.cpu.primitives import add_rows, hashed, lowest_bit
+from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
 
-_REFRESH = 128  # Sweeps between fresh sums of the fields, which end rounding drift.
-_THREADED_WORK = 20_000  # Units drawn in a call, below which waking a thread does not pay.
 _BLOCK = 32  # Chains that share 64 x 64 couplings while those are in the nearest cache.
 
 
@@ -34,7 +33,7 @@ def sweep(
     A unit's field is ``base + beta * (slope + state @ couplings)``, and ``tiles`` holds the
     couplings. The other arguments are as for ``gibbs.sweep``.
     """
-    if len(states) * len(base) * (len(betas) - 1) < _THREADED_WORK:
+    if len(states) * len(base) * (len(betas) - 1) < THREADED_WORK:
         n_threads = 1
     n_tasks = min(len(states), max(n_threads, -(-len(states) // _BLOCK)))
     log_weights = np.zeros(len(states))
@@ -79,21 +78,20 @@ def _sum_fields(
     tiles: np.ndarray,
     slope: np.ndarray,
     offsets: np.ndarray,
-    factors: np.ndarray,
 ) -> float:
     """Set one chain's fields afresh, and return slope . x + x J x / 2."""
-    count = 0
+    n_on = 0
     for word in range(len(state)):
         bits = state[word]
         while bits:
-            offsets[count], factors[count] = (word * LANES + lowest_bit(bits)) * LANES, 1
+            offsets[n_on] = (word * LANES + lowest_bit(bits)) * LANES
             bits &= bits - np.uint64(1)
-            count += 1
+            n_on += 1
     for word in range(len(state)):
         at, own = word * LANES, (word * _BLOCK + slot) * LANES
-        add_rows(fields, own, slope, at, tiles, at * len(slope), offsets, factors, 0, count)
+        add_rows(fields, own, slope, at, tiles, at * len(slope), 1.0, offsets, 0, None, n_on)
     total = 0.0
-    for entry in range(count):
+    for entry in range(n_on):
         word, lane = divmod(offsets[entry] // LANES, LANES)
         total += np.float64(fields[(word * _BLOCK + slot) * LANES + lane])
         total += slope[word * LANES + lane]
@@ -102,8 +100,7 @@ def _sum_fields(
 
 @kernel
 def _sweep(
-    counters: np.ndarray,
-    n_tasks: int,
+    tasks: Tasks,
     states: np.ndarray,
     free: np.ndarray,
     tiles: np.ndarray,
@@ -115,23 +112,21 @@ def _sweep(
 ) -> None:
     width, n_words, one = len(base), states.shape[1], np.uint64(1)
     fields, thresholds = scratch(_BLOCK * width), scratch(_BLOCK * LANES)
-    factors = scratch(max(width, _BLOCK * LANES))
-    offsets = np.empty(len(factors), np.int32)
+    offsets = np.empty(max(width, 2 * _BLOCK * LANES), np.int32)
     bits, ahead = np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint64)
     flips, waiting = np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint32)
-    ends, excess, beta = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK), scratch(_BLOCK)
-    for _ in range(n_tasks):
-        task = fetch_and_add(counters, CLAIMED, 1)
-        if task >= n_tasks:
-            break
+    # From the middle of a chain's list, units that turn on go down and those that turn off go up.
+    ends, excess, beta = np.empty((_BLOCK, 2), np.int32), np.empty(_BLOCK), scratch(_BLOCK)
+    n_tasks, task = tasks.total, claim(tasks)
+    while task >= 0:
         first = task * len(states) // n_tasks
         n_chains = (task + 1) * len(states) // n_tasks - first
         for step in range(len(betas) - 1):
             for slot in range(n_chains):
                 chain, column = first + slot, min(first + slot, betas.shape[1] - 1)
-                if step % _REFRESH == 0:
+                if step % REFRESH == 0:
                     state = states[chain]
-                    excess[slot] = _sum_fields(fields, slot, state, tiles, slope, offsets, factors)
+                    excess[slot] = _sum_fields(fields, slot, state, tiles, slope, offsets)
                 beta[slot] = betas[step + 1, column]
                 log_weights[chain] += (np.float64(beta[slot]) - betas[step, column]) * excess[slot]
 
@@ -147,7 +142,8 @@ def _sweep(
                     )
                     bits[slot] = states[chain, word]
                     ahead[slot] = free[min(chain, len(free) - 1), word]
-                    flips[slot], ends[slot] = (on ^ bits[slot]) & ahead[slot], at
+                    flips[slot] = (on ^ bits[slot]) & ahead[slot]
+                    ends[slot, 0], ends[slot, 1] = 2 * at + LANES - 1, 2 * at + LANES
                     waiting[n_waiting] = slot
                     n_waiting += flips[slot] != 0
 
@@ -156,12 +152,13 @@ def _sweep(
                     n_left = 0
                     for turn in range(n_waiting):
                         own = waiting[np.uint64(turn)]
-                        own_at, entry = np.int64(own) * LANES, ends[own]
-                        lane = lowest_bit(flips[own])
+                        own_at, lane = np.int64(own) * LANES, lowest_bit(flips[own])
                         bit, offset = one << np.uint64(lane), (word * LANES + lane) * LANES
-                        sign = np.float32(1 - 2 * ((bits[own] & bit) != 0))
+                        was_on = np.int64((bits[own] & bit) != 0)
+                        sign = np.float32(1 - 2 * was_on)
                         excess[own] += sign * fields[np.uint64(word_at + own_at + lane)]
-                        offsets[entry], factors[entry], ends[own] = offset, sign, entry + 1
+                        offsets[np.uint64(ends[own, was_on])] = offset
+                        ends[own, was_on] += 2 * was_on - 1
                         on = _add_and_compare(
                             fields, word_at + own_at, tiles, tile_at + offset, sign,
                             beta[own], thresholds, own_at,
@@ -180,7 +177,8 @@ def _sweep(
                     for slot in range(n_chains if other != word else 0):
                         at, tile_at = (other * _BLOCK + slot) * LANES, other * LANES * width
                         add_rows(
-                            fields, at, fields, at, tiles, tile_at, offsets, factors, slot * LANES,
-                            ends[slot],
+                            fields, at, fields, at, tiles, tile_at, 1.0, offsets, ends[slot, 0] + 1,
+                            (2 * slot + 1) * LANES, ends[slot, 1],
                         )  # fmt: skip
-        fetch_and_add(counters, FINISHED, 1)
+        finish(tasks)
+        task = claim(tasks)

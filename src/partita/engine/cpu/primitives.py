@@ -1,14 +1,27 @@
 """The inner loops of the kernels, each on 64 units at once. ``*_at`` is a flat position."""
 
 import math
+import operator
 
 from numba import types
 
-from partita.engine import ascent
 from partita.engine.cpu import lanes
-from partita.engine.cpu.lanes import F64, I64, LANES, Accumulator, Lanes, Memory, lanewise, loop
+from partita.engine.cpu.lanes import (
+    F32,
+    F64,
+    I16,
+    I32,
+    LANES,
+    Accumulator,
+    Lanes,
+    Memory,
+    lanewise,
+    loop,
+)
 
 WINDOW = 32
+_HALF = LANES // 2
+_LOW_OFFSET = 1 << 15  # Keeps a word's low half from borrowing from its high half.
 
 
 @lanewise()
@@ -19,16 +32,61 @@ def add_rows(
     start_at: Lanes,
     tiles: Memory,
     tile_at: Lanes,
+    unit: Lanes,
     offsets: Memory,
-    factors: Memory,
     first: Lanes,
+    middle: Lanes | None,
     last: Lanes,
 ) -> None:
-    """out = start + the listed rows of one tile, each times its factor."""
-    total = Accumulator(start.load(start_at))
-    with loop(first, last) as entry:
-        total.lanes += tiles.load(tile_at + offsets.scalar(entry)) * factors.scalar(entry)
-    out.store(out_at, total.lanes)
+    """out = start + unit * the listed rows of a tile; those from ``middle`` on are taken away."""
+    rounded = tiles.element == I16
+    runs = [(first, last, operator.add)]
+    if middle is not None:
+        runs = [(first, middle, operator.add), (middle, last, operator.sub)]
+    # Two 16-bit numbers share each word, as ``store_row`` leaves them. Summing the words, and
+    # apart from them their high halves, gives both sums with no unpacking.
+    shape = (_HALF, I32) if rounded else (LANES, None)
+    total, highs = (Accumulator(tiles.load(0, *shape).like(0)) for _ in range(2))
+    net_count = first.to(I32).like(0)
+    for begin, end, combine in runs:
+        with loop(begin, end) as entry:
+            row = tiles.load(tile_at + offsets.scalar(entry), *shape)
+            total.lanes = combine(total.lanes, row)
+            if rounded:
+                highs.lanes = combine(highs.lanes, row.signed_shift(16))
+        net_count = combine(net_count, end.to(I32) - begin)
+    sums = total.lanes
+    if rounded:
+        sums = (sums - (highs.lanes << 16) - net_count * _LOW_OFFSET).joined(highs.lanes).to(F32)
+    out.store(out_at, sums * unit + start.load(start_at))
+
+
+@lanewise(types.float32)
+def store_row(
+    tiles: Memory, at: Lanes, source: Memory, source_at: Lanes, factor: Lanes, dither: Lanes
+) -> Lanes:
+    """Store source * factor as a row of a tile, and return the source's largest size.
+
+    In a 16-bit tile it is rounded, after adding ``dither``.
+    """
+    row = source.load(source_at)
+    if tiles.element == I16:
+        # Adding a huge number rounds, and leaves the integer in the low bits.
+        low, high = (row * factor + dither + 1.5 * 2**23).viewed(I32).halves()
+        tiles.store(at, (low ^ _LOW_OFFSET) & 0xFFFF | high << 16)
+    else:
+        tiles.store(at, row * factor)
+    return row.call("fabs").total(Lanes.at_least)
+
+
+@lanewise(types.float64)
+def sum_where(values: Memory, words: Memory, first: Lanes, count: Lanes) -> Lanes:
+    """The sum of the values whose bits are on in ``count`` words from ``first``."""
+    total = Accumulator(values.load(0).to(F64).like(0))
+    with loop(0, count) as word:
+        on = words.scalar(first + word).unpacked()
+        total.lanes += on.select(values.load(word * LANES), 0).to(F64)
+    return total.lanes.total()
 
 
 @lanewise(types.uint64)
@@ -92,44 +150,6 @@ def apply_sigmoid(fields: Memory, at: Lanes) -> None:
     fields.store(at, lanes.sigmoid(fields.load(at)))
 
 
-@lanewise(types.float32)
-def ascend_row(
-    weights: Memory,
-    at: Lanes,
-    first: Memory,
-    first_at: Lanes,
-    second: Memory,
-    gradients: Memory,
-    visible_gradient: Lanes,
-    visible_centre: Lanes,
-    hidden_gradient: Memory,
-    hidden_centre: Memory,
-    hidden_at: Lanes,
-    shifts: Memory,
-    shifts_at: Lanes,
-    coefficients: Memory,
-) -> Lanes:
-    """Centre, penalise and apply the gradient of 64 weights of one visible unit.
-
-    Adds visible_centre * change to ``shifts`` and returns change . hidden_centre: what the
-    biases must give up for the centred ones to stay.
-    """
-    rule = ascent.Rule(*(coefficients.scalar(n) for n in range(len(ascent.Rule._fields))))  # type: ignore[arg-type]
-    old, centre = weights.load(at), hidden_centre.load(hidden_at)
-    gradient = (
-        gradients.load(0)
-        - hidden_gradient.load(hidden_at) * visible_centre
-        - centre * visible_gradient
-    )
-    gradient = ascent.penalised(Lanes, rule, gradient, old)
-    change, *moments = ascent.step(Lanes, rule, gradient, first.load(first_at), second.load(at))
-    weights.store(at, old + change)
-    first.store(first_at, moments[0])
-    second.store(at, moments[1])
-    shifts.store(shifts_at, shifts.load(shifts_at) + change * visible_centre)
-    return (change * centre).total()
-
-
 @lanewise()
 def transpose_16(out: Memory, out_at: Lanes, source: Memory, source_at: Lanes) -> None:
     """Transpose a 16 x 16 block between two tiles, by four rounds of interleaving."""
@@ -142,22 +162,6 @@ def transpose_16(out: Memory, out_at: Lanes, source: Memory, source_at: Lanes) -
         out.store(out_at + row * LANES, value)
 
 
-@lanewise()
-def log_product(
-    out: Memory, out_at: Lanes, table: Memory, factors: Memory, bounds: Memory, n_groups: Lanes
-) -> None:
-    """log prod_i (1 + factors[i] * table[i, lane]), in groups that cannot overflow."""
-    product = Accumulator(table.load(0).like(1))
-    exponents = Accumulator(product.lanes.viewed(I64).like(0))
-    with loop(0, n_groups) as group:
-        with loop(bounds.scalar(group), bounds.scalar(group + 1)) as unit:
-            product.lanes *= table.load(unit * LANES) * factors.scalar(unit) + 1
-        product.lanes, exponent = lanes.frexp(product.lanes)
-        exponents.lanes += exponent
-    whole = exponents.lanes.to(F64) * 0.6931471805599453
-    out.store(out_at, whole + lanes.log1p(product.lanes - 1))
-
-
 @lanewise(types.int64)
 def lowest_bit(word: Lanes) -> Lanes:
     return word.lowest_bit()
@@ -165,7 +169,7 @@ def lowest_bit(word: Lanes) -> Lanes:
 
 @lanewise(types.int64)
 def count_bits(word: Lanes) -> Lanes:
-    return word.wrap(word.builder.ctpop(word.value))
+    return word.count_bits()
 
 
 @lanewise(types.int64)
@@ -175,10 +179,3 @@ def hashed(key: Lanes, counter: Lanes) -> Lanes:
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return bits ^ (bits >> 31)
-
-
-@lanewise(types.int64)
-def fetch_and_add(counters: Memory, which: Lanes, amount: Lanes) -> Lanes:
-    """Add to a counter atomically, and return what it held."""
-    pointer = counters.builder.gep(counters.data, [which.to(I64).value])
-    return which.wrap(counters.builder.atomic_rmw("add", pointer, amount.to(I64).value, "seq_cst"))

@@ -1,134 +1,163 @@
-"""The gradient of the weights, fused with centring, the optimiser and the transpose."""
+"""Many updates in one call, so that neither Python nor waking a thread comes between them.
+
+An update is a cycle of tasks: load its rows; move and project them in blocks; sum the hidden
+means; step each word of visible units; step the hidden biases.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from partita.engine.ascent import Rule
-from partita.engine.cpu.compiler import kernel
+from partita.engine.cpu import gradient
+from partita.engine.cpu.compiler import helper, kernel
+from partita.engine.cpu.couplings import LARGEST_INTEGER, Couplings, keep_in_range
+from partita.engine.cpu.gibbs import Path, Sites, Workspace, make_workspace, sweep_block
+from partita.engine.cpu.gradient import Learner, Statistics
 from partita.engine.cpu.lanes import LANES
-from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import (
-    add_rows,
-    ascend_row,
-    fetch_and_add,
-    lowest_bit,
-    transpose_16,
-)
-from partita.engine.cpu.threads import CLAIMED, FINISHED, run_tasks
+from partita.engine.cpu.layout import aligned
+from partita.engine.cpu.primitives import apply_sigmoid, hashed, store_row
+from partita.engine.cpu.sums import count_blocks, update_fields
+from partita.engine.cpu.threads import Tasks, claim_in_phases, finish, run_tasks
 
-_THREADED_WEIGHTS = 16_000
+_THREADED_WORK = 12_000  # Units drawn or projected in an update, below which sharing does not pay.
 
 
-def weighted_sum(tiles: np.ndarray, weights: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """The sum of rows ``start`` to ``stop`` of tiled means, each times its weight."""
-    out = np.zeros(len(tiles) * LANES, np.float32)
-    offsets = np.arange(0, stop * LANES, LANES, dtype=np.int32)
-    _weighted_sum(out, tiles, offsets, weights, start, stop)
-    return out
+class Updates(NamedTuple):
+    """Update n takes the n-th row of ``order``, ``row_weights``, ``rules`` and ``keys``.
 
-
-def ascend_weights(
-    up: np.ndarray,
-    down: np.ndarray,
-    moments: np.ndarray,
-    states: np.ndarray,
-    means: np.ndarray,
-    weights: np.ndarray,
-    hidden_gradient: np.ndarray,
-    visible_centre: np.ndarray,
-    hidden_centre: np.ndarray,
-    rule: Rule,
-    n_threads: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Step both orientations of the tiles along sum_n weights[n] * states[n] x means[n].
-
-    Data rows weigh positive and chains negative. Returns the visible biases' gradient,
-    change @ hidden_centre and visible_centre @ change.
+    Its chains move through ``betas``, from where they were or with ``restart`` from its rows,
+    and then weigh ``masses[n] * chain_weights``, or with ``restart`` as those rows do.
     """
-    n_tasks = states.shape[1]
-    visible_out = np.zeros((2, len(visible_centre)), np.float32)
-    shifts = np.zeros((n_tasks, len(hidden_centre)), np.float32)
+
+    rows: np.ndarray
+    order: np.ndarray
+    row_weights: np.ndarray
+    masses: np.ndarray
+    chain_weights: np.ndarray
+    restart: bool
+    betas: np.ndarray
+    rules: np.ndarray
+    keys: np.ndarray
+
+
+def run(
+    learner: Learner,
+    couplings: Couplings,
+    sites: Sites,
+    free: np.ndarray,
+    updates: Updates,
+    chains: np.ndarray,
+    n_threads: int,
+) -> np.ndarray:
+    """Apply the updates in place, and return the packed chains."""
+    (n_updates, size), (n_chains, n_words) = updates.order.shape, chains.shape
+    n_rows, n_hidden = size + n_chains, len(learner.hidden_bias)
+    width = n_words * LANES + n_hidden
+    if (size + n_chains * len(updates.betas)) * width + learner.weights.size // 4 < _THREADED_WORK:
+        n_threads = 1
+    statistics = Statistics(
+        np.concatenate([updates.rows[updates.order[0]], chains]),
+        np.empty(n_rows, np.float32),
+        aligned((n_hidden // LANES, n_rows, LANES), couplings.up.dtype, np.empty),
+        np.ones(1, np.float32),
+        np.empty(n_hidden, np.float32),
+        np.empty(n_words * n_hidden, np.float32),
+    )
+    n_blocks = count_blocks(max(size, n_chains), width, n_threads)
+    cuts = np.cumsum([0, 1, n_blocks, 1, n_words, 1])
+    zeros = np.zeros(width, np.float32)
+    path = Path(zeros[n_hidden:], learner.visible_bias, zeros[:n_hidden], learner.hidden_bias)
     run_tasks(
-        _ascend, n_tasks, n_threads if up.size > _THREADED_WEIGHTS else 1, up, down, moments[0],
-        moments[1], states, means, weights, hidden_gradient, visible_centre, hidden_centre,
-        np.array(rule, np.float32), visible_out, shifts,
+        _update, n_updates * int(cuts[-1]), n_threads, cuts, np.zeros(cuts[-1], np.int64), learner,
+        couplings, sites, free, path, updates, statistics,
     )  # fmt: skip
-    return visible_out[0], visible_out[1], np.add.reduce(shifts)
+    return statistics.states[size:]
 
 
-@kernel
-def _weighted_sum(
-    out: np.ndarray,
-    tiles: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
+@helper
+def _load(updates: Updates, number: int, statistics: Statistics) -> None:
+    rows, order, states, weights = (
+        updates.rows,
+        updates.order,
+        statistics.states,
+        statistics.weights,
+    )
+    size, largest = order.shape[1], 1e-30
+    for row in range(len(states)):
+        if row < size or updates.restart:
+            source = order[number, row % size]
+            for word in range(states.shape[1]):
+                states[row, word] = rows[source, word]
+            weights[row] = updates.row_weights[number, row % size] * (1 if row < size else -1)
+        else:
+            weights[row] = -updates.masses[number] * updates.chain_weights[row - size]
+        largest = max(largest, abs(weights[row]))
+    if statistics.means.itemsize == 2:
+        statistics.unit[0] = largest * max(1.0, len(states) / 65536) / LARGEST_INTEGER
+
+
+@helper
+def _project(
+    statistics: Statistics,
     start: int,
     stop: int,
+    couplings: Couplings,
+    bias: np.ndarray,
+    key: int,
+    workspace: Workspace,
 ) -> None:
-    for tile in range(len(tiles)):
-        at, tile_at = tile * LANES, tile * tiles.shape[1] * LANES
-        add_rows(out, at, out, at, tiles, tile_at, offsets, weights, start, stop)
+    rows, means, fields = statistics.states[start:stop], statistics.means, workspace.hidden_fields
+    update_fields(
+        fields, rows, rows, stop > start, couplings.up, couplings.unit[0], bias, workspace.lists
+    )
+    for row in range(start, stop):
+        factor = statistics.weights[row] / statistics.unit[0]
+        # Rounding at random keeps the sum of many small means unbiased.
+        dither = hashed(key, -1 - row) * 2.0**-64
+        for tile in range(len(means)):
+            at = (row - start) * len(bias) + tile * LANES
+            apply_sigmoid(fields, at)
+            store_row(means, (tile * means.shape[1] + row) * LANES, fields, at, factor, dither)
 
 
 @kernel
-def _ascend(
-    counters: np.ndarray,
-    n_tasks: int,
-    up: np.ndarray,
-    down: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    states: np.ndarray,
-    means: np.ndarray,
-    weights: np.ndarray,
-    hidden_gradient: np.ndarray,
-    visible_centre: np.ndarray,
-    hidden_centre: np.ndarray,
-    rule: np.ndarray,
-    visible_out: np.ndarray,
-    shifts: np.ndarray,
+def _update(
+    tasks: Tasks,
+    cuts: np.ndarray,
+    turns: np.ndarray,
+    learner: Learner,
+    couplings: Couplings,
+    sites: Sites,
+    free: np.ndarray,
+    path: Path,
+    updates: Updates,
+    statistics: Statistics,
 ) -> None:
-    n_rows = len(states)
-    # Without momentum the first moments are never read back, so they need not leave the cache.
-    first_stride = LANES if rule[1] else 0
-    stride = n_rows + 16  # Keeps the lists of a word's units out of each other's cache sets.
-    offsets, factors = np.empty(LANES * stride, np.int32), scratch(LANES * stride)
-    ends = np.empty(LANES, np.int32)
-    gradient = scratch(2 * LANES)  # The second half stays zero, for sums to start from.
-    for bit in range(LANES):
-        gradient[LANES + bit] = 0
-    for _ in range(n_tasks):
-        word = fetch_and_add(counters, CLAIMED, 1)
-        if word >= n_tasks:
-            break
-        n_units = min(LANES, len(visible_centre) - word * LANES)
-        for bit in range(LANES):
-            ends[bit] = bit * stride
-        for row in range(n_rows):
-            bits = states[row, word]
-            while bits:
-                lane = np.uint64(lowest_bit(bits))
-                end = np.uint64(ends[lane])
-                offsets[end], factors[end] = row * LANES, weights[row]
-                ends[lane] += 1
-                visible_out[0, np.uint64(word * LANES) + lane] += weights[row]
-                bits &= bits - np.uint64(1)
-        for tile in range(len(up)):
-            block_at = (tile * up.shape[1] + word * LANES) * LANES
-            for bit in range(n_units):
-                unit = word * LANES + bit
-                add_rows(
-                    gradient, 0, gradient, LANES, means, tile * n_rows * LANES, offsets, factors,
-                    bit * stride, ends[bit],
-                )  # fmt: skip
-                visible_out[1, unit] += ascend_row(
-                    up, block_at + bit * LANES, first, block_at + bit * first_stride, second,
-                    gradient, visible_out[0, unit], visible_centre[unit], hidden_gradient,
-                    hidden_centre, tile * LANES, shifts, (word * len(up) + tile) * LANES, rule,
-                )  # fmt: skip
-            down_at = (word * down.shape[1] + tile * LANES) * LANES
-            for row in range(0, n_units, 16):
-                for column in range(0, LANES, 16):
-                    transpose_16(
-                        down, down_at + column * LANES + row, up, block_at + row * LANES + column
-                    )
-        fetch_and_add(counters, FINISHED, 1)
+    (n_rows, n_words), size = statistics.states.shape, updates.order.shape[1]
+    n_chains, n_blocks, bias = n_rows - size, cuts[2] - cuts[1], learner.hidden_bias
+    workspace = make_workspace(-(-max(size, n_chains) // n_blocks), n_words * LANES, len(bias))
+    columns, unused = gradient.make_columns(n_rows), np.empty(0)
+    task = claim_in_phases(tasks, cuts, turns)
+    while task >= 0:
+        number, place = divmod(task, len(turns))
+        rule, key = updates.rules[number], updates.keys[number]
+        if place < cuts[1]:
+            _load(updates, number, statistics)
+        elif place < cuts[2]:
+            start, stop = (place - 1) * size // n_blocks, place * size // n_blocks
+            _project(statistics, start, stop, couplings, bias, key, workspace)
+            start, stop = (place - 1) * n_chains // n_blocks, place * n_chains // n_blocks
+            sweep_block(
+                statistics.states[size + start : size + stop], start, free, sites, couplings, path,
+                updates.betas, key, task >= 0, unused, workspace,
+            )  # fmt: skip
+            _project(statistics, size + start, size + stop, couplings, bias, key, workspace)
+        elif place < cuts[3]:
+            gradient.sum_hidden(learner, statistics, size, columns)
+        elif place < cuts[4]:
+            gradient.ascend_word(learner, couplings, statistics, place - cuts[3], rule, columns)
+        else:
+            gradient.ascend_hidden_biases(learner, statistics, rule)
+            keep_in_range(couplings, learner.weights, columns.turned)
+        finish(tasks)
+        task = claim_in_phases(tasks, cuts, turns)

@@ -32,9 +32,13 @@ class Memory:
     centred: bool
     prior: Array
 
+    @property
+    def centre_rate(self) -> float:
+        return _CENTRE_RATE * self.centred
+
     def follow(self, hidden_mean: Array) -> None:
         if self.centred:
-            self.hidden_centre += _CENTRE_RATE * (hidden_mean - self.hidden_centre)
+            self.hidden_centre += self.centre_rate * (hidden_mean - self.hidden_centre)
 
 
 def start(
@@ -80,18 +84,18 @@ def ascend(model: Bipartite, gradient: Array, rule: Rule, memory: Memory) -> Non
         if memory.centred
         else (0, 0)
     )
-    ascend_others(model, (visible * scale, hidden, precision), shifts, rule, memory, scale)
+    _ascend_others(model, (visible * scale, hidden, precision), shifts, rule, memory, scale)
     if not (model.is_discrete or model.hidden.is_discrete):
         _keep_finite(model)
 
 
-def ascend_others(
+def _ascend_others(
     model: Bipartite,
     gradients: tuple[Array, ...],
     shifts: tuple[Array, Array],
     rule: Rule,
     memory: Memory,
-    scale: Array = 1.0,
+    scale: Array,
 ) -> None:
     """Step all but the weights, whose change has shifted the centred biases by ``shifts``."""
     xp, n_visible, n_hidden = model.engine.xp, model.visible.size, model.hidden.size

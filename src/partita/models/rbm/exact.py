@@ -141,4 +141,5 @@ def _is_fusable(model: Bipartite) -> bool:
 
 def _log_total(masses: np.ndarray) -> float:
     top = masses.max()
-    return top + math.log(np.exp(masses - top).sum())
+    scaled = masses - top
+    return top + math.log(np.exp(scaled, out=scaled).sum())

@@ -8,9 +8,11 @@ import numpy as np
 from partita.engine.arrays import Array, chunks
 from partita.engine.ascent import Rule
 from partita.engine.cpu import fields, gibbs, update
+from partita.engine.cpu.couplings import Couplings, couplings_of
+from partita.engine.cpu.gradient import Learner
 from partita.engine.cpu.layout import OFF, aligned, pack, padded, tiled, unpack, untile
 from partita.engine.device import Random
-from partita.engine.rows import Batch, has_grey
+from partita.engine.rows import Batch, Batches, has_grey
 from partita.models.rbm import ascent
 from partita.models.rbm.core import Bipartite
 from partita.models.rbm.generic import GenericRBM
@@ -18,6 +20,7 @@ from partita.models.rbm.temperatures import Independent, Temperatures
 
 # Ctrl-C waits for a kernel, so one call reads at most this many weights, were all units on.
 _WEIGHTS_PER_CALL = 1 << 32
+_ONE = np.ones((1, 1), np.float32)
 
 
 class FusedRBM(GenericRBM):
@@ -41,13 +44,14 @@ class FusedRBM(GenericRBM):
         return tiled(self.weights)
 
     @cached_property
-    def down(self) -> np.ndarray:
-        return tiled(self.weights.T)
+    def couplings(self) -> Couplings:
+        return couplings_of(self.up)
 
     @cached_property
-    def one_hot_sites(self) -> np.ndarray:
-        bounds = self.visible.bounds
-        return np.stack([bounds[:-1], bounds[1:]], axis=1)[self.visible.one_hot[bounds[:-1]]]
+    def sites(self) -> gibbs.Sites:
+        bounds, one_hot = self.visible.bounds, self.visible.one_hot
+        pairs = np.stack([bounds[:-1], bounds[1:]], axis=1)[one_hot[bounds[:-1]]]
+        return gibbs.Sites(pairs, pack(one_hot[None])[0])
 
     @cached_property
     def all_free(self) -> np.ndarray:
@@ -68,7 +72,7 @@ class FusedRBM(GenericRBM):
         return 1.2e-4 + 6e-10 * self.visible.size * self.hidden.size
 
     def energy(self, states: Array) -> np.ndarray:
-        hidden_bias, own_bias = self._padded_hidden_bias(), self.visible_bias
+        hidden_bias, own_bias = self._padded_hidden_bias(), padded(self.visible_bias, 0, self.dtype)
         n_threads = self.engine.n_threads
         energies = fields.free_energy(
             pack(states), self._precise_up, hidden_bias, own_bias, n_threads
@@ -77,7 +81,7 @@ class FusedRBM(GenericRBM):
 
     def hidden_means(self, states: Array) -> np.ndarray:
         bias, n_threads = self._padded_hidden_bias(), self.engine.n_threads
-        means = fields.means(pack(states), self._precise_up, bias, n_threads)[:, : self.hidden.size]
+        means = fields.means(pack(states), self._precise_up, bias, self.hidden.size, n_threads)
         return self._with_grey_rows(means, Bipartite.hidden_means, states)
 
     def _with_grey_rows(
@@ -95,7 +99,26 @@ class FusedRBM(GenericRBM):
         return self
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
-        return self.ladder().anneal(states, np.broadcast_to(1.0, (n_steps + 1, 1)), random, free)[0]
+        visible, hidden = padded(self.visible_bias), padded(self.hidden_bias, OFF)
+        path = gibbs.Path(np.zeros_like(visible), visible, np.zeros_like(hidden), hidden)
+        words = self.sweep(states, path, np.broadcast_to(_ONE, (n_steps + 1, 1)), random, free)[0]
+        return unpack(words, self.width)
+
+    def sweep(
+        self, states: Array, path: gibbs.Path, betas: np.ndarray, random: Random | None, free: Array
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The packed states and their log-weights. Without ``random``, the states stay."""
+        words, log_weights, size = pack(states), np.zeros(states.shape[0]), self.couplings.up.size
+        for rows in chunks(len(words), size, _WEIGHTS_PER_CALL):
+            block, mask = words[rows], self.all_free if free is None else pack(free[rows])
+            columns = betas if betas.shape[1] == 1 else betas[:, rows]
+            for steps in chunks(len(betas) - 1, len(block) * size, _WEIGHTS_PER_CALL):
+                log_weights[rows] += gibbs.sweep(
+                    block, mask, self.sites, self.couplings, path,
+                    np.array(columns[steps.start : steps.stop + 1], np.float32, order="C"),
+                    random.key() if random else 0, self.engine.n_threads, random is not None,
+                )  # fmt: skip
+        return words, log_weights
 
     def _ladder(self, base: Independent) -> Temperatures:
         return FusedTemperatures(self, base)
@@ -106,21 +129,51 @@ class FusedRBM(GenericRBM):
     def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: ascent.Memory) -> None:
         if fantasy is None:
             raise TypeError("The exact gradient runs on GenericRBM.")
-        n_data, n_hidden, n_threads = len(data.weights), self.hidden.size, self.engine.n_threads
-        states = np.concatenate([pack(data.states), pack(fantasy.states)])
-        weights = np.concatenate([data.weights, -fantasy.weights], dtype=np.float32)
-        means = fields.tiled_means(states, self.up, self._padded_hidden_bias(), n_threads)
-        positive = update.weighted_sum(means, weights, 0, n_data)
-        hidden = positive + update.weighted_sum(means, weights, n_data, len(states))
-        memory.follow(positive[:n_hidden] / float(data.weights.sum()))
-        tiles = self.up, self.down
-        self._tiles_are_ahead = True
-        visible, visible_shift, hidden_shift = update.ascend_weights(
-            *tiles, memory.weight_moments, states, means, weights, hidden,
-            memory.visible_centre, padded(memory.hidden_centre), rule, n_threads,
+        order = np.arange(len(data.weights))[None]
+        updates = update.Updates(
+            pack(data.states), order, data.weights[None], np.ones(1), fantasy.weights, False, _ONE,
+            np.array([rule], np.float32), np.zeros(1, np.int64),
         )  # fmt: skip
-        gradients, shifts = (visible, hidden[:n_hidden]), (visible_shift, hidden_shift[:n_hidden])
-        ascent.ascend_others(self, gradients, shifts, rule, memory)
+        self._update(updates, pack(fantasy.states), memory)
+
+    def ascend_through(
+        self,
+        data: Batches,
+        chains: Array,
+        k: int,
+        rules: list[Rule],
+        memory: ascent.Memory,
+        random: Random,
+    ) -> Array:
+        rows, restart = pack(data.states), chains is None
+        words = rows[data.order[0]] if restart else pack(chains)
+        updates = update.Updates(
+            rows, data.order, data.weights, data.weights.sum(axis=1),
+            np.full(len(words), 1 / len(words)), restart, np.ones((k + 1, 1), np.float32),
+            np.array(rules, np.float32), random.keys(len(rules)),
+        )  # fmt: skip
+        return unpack(self._update(updates, words, memory), self.width)
+
+    def _update(
+        self, updates: update.Updates, chains: np.ndarray, memory: ascent.Memory
+    ) -> np.ndarray:
+        learner = Learner(
+            self.up, padded(self.visible_bias), padded(self.hidden_bias, OFF),
+            memory.weight_moments, memory.other_moments, memory.visible_centre,
+            padded(memory.hidden_centre), memory.centre_rate, memory.prior,
+        )  # fmt: skip
+        self._tiles_are_ahead = True
+        try:
+            return update.run(
+                learner, self.couplings, self.sites, self.all_free, updates, chains,
+                self.engine.n_threads,
+            )  # fmt: skip
+        finally:  # After Ctrl-C too, the biases must match the weights.
+            self.visible_bias[:] = learner.visible_bias[: self.width]
+            self.hidden_bias[:] = learner.hidden_bias[: self.hidden.size]
+            memory.hidden_centre[:] = learner.hidden_centre[: self.hidden.size]
+            if not self.couplings.is_current:
+                del self.couplings
 
     def _padded_hidden_bias(self) -> np.ndarray:
         return padded(self.hidden_bias, OFF, self.dtype)
@@ -130,29 +183,24 @@ class FusedTemperatures(Temperatures):
     model: FusedRBM
 
     def log_ratio(self, states: Array, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return self._run(states, np.stack([before, after]), None, None)[1]
+        return self.model.sweep(states, self._path, np.stack([before, after]), None, None)[1]
 
     def anneal(
         self, states: Array, betas: np.ndarray, random: Random, free: Array = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        words, log_weights = self._run(states, betas, random, free)
+        words, log_weights = self.model.sweep(states, self._path, betas, random, free)
         return unpack(words, self.model.width), log_weights
 
-    def _run(
-        self, states: Array, betas: np.ndarray, random: Random | None, free: Array
-    ) -> tuple[np.ndarray, np.ndarray]:
-        model, base, slope = self.model, self.base, self.slope
-        visible = gibbs.Side(model.down, padded(base.visible_field), padded(slope.visible_field))
-        hidden = gibbs.Side(model.up, padded(base.hidden_field, OFF), padded(slope.hidden_field))
-        words, log_weights = pack(states), np.zeros(states.shape[0])
-        for rows in chunks(len(words), model.up.size, _WEIGHTS_PER_CALL):
-            block = words[rows]
-            mask = model.all_free if free is None else pack(free[rows])
-            columns = betas if betas.shape[1] == 1 else betas[:, rows]
-            for steps in chunks(len(betas) - 1, len(block) * model.up.size, _WEIGHTS_PER_CALL):
-                log_weights[rows] += gibbs.sweep(
-                    block, mask, model.one_hot_sites, visible, hidden,
-                    np.array(columns[steps.start : steps.stop + 1], np.float32, order="C"),
-                    random.key() if random else 0, model.engine.n_threads, random is not None,
-                )  # fmt: skip
-        return words, log_weights
+    def rounding(self, states: Array) -> np.ndarray | float:
+        if not self.model.couplings.is_rounded:
+            return 0.0
+        count = states.shape[0]
+        at_base = self.base_log_density(states) + self.base_log_partition()
+        at_top = at_base + self.log_ratio(states, np.zeros(count), np.ones(count))
+        return -self.model.energy(states) - at_top
+
+    @cached_property
+    def _path(self) -> gibbs.Path:
+        base, slope = self.base, self.slope
+        visible = padded(base.visible_field), padded(slope.visible_field)
+        return gibbs.Path(*visible, padded(base.hidden_field, OFF), padded(slope.hidden_field))

@@ -82,6 +82,9 @@ class Temperatures:
             states = self._draw_visible(field, precision, random, states, free)
         return states, log_weights
 
+    def rounding(self, states: Array) -> np.ndarray | float:
+        return 0.0
+
     def _hidden_slope(self, states: Array) -> Array:
         return states @ self.model.weights + self.slope.hidden_field
 

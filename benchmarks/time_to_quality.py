@@ -1,0 +1,87 @@
+"""How soon a self-tuned fit reaches the likelihood that rbms reaches in 10 minutes.
+
+Both run on one thread, and are timed in CPU seconds. rbms takes the best of a few settings after
+a short trial, which is not charged to it, and then the best of its checkpoints. Partita takes the
+least effort that does as well. Every choice is made on the validation rows.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import peers
+import torch
+from common import density, header, row
+from threadpoolctl import threadpool_limits
+
+from partita import RBM
+
+HIDDEN_UNITS = {"binarized_mnist": 500, "ocr_letters": 256, "c20ng": 256, "plants": 128}
+SETTINGS = [("SGD", 0.05, 1), ("SGD", 0.05, 10), ("Adam", 3e-4, 1), ("Adam", 1e-3, 10)]
+BATCH, TRIAL_SECONDS, CHECKPOINTS = 128, 40, (150, 300, 450, 600)
+
+
+def losses(rbm, data):
+    """Validation and test negative log-likelihoods."""
+    log_z = rbm.log_partition(X=data["valid"], tol=0.3).value
+    return [float(rbm.free_energy(data[part]).mean() + log_z) for part in ("valid", "test")]
+
+
+def rbms_run(data, n_hidden, setting, stops):
+    """The losses after each of these numbers of seconds, from rbms's own start."""
+    (optimizer, rate, k), rng = setting, np.random.default_rng(0)
+    rows = rng.permutation(data["train"])
+    mean = rows.mean(axis=0).clip(1e-4, 1 - 1e-4)
+    start = rng.normal(0, 1e-4, (len(mean), n_hidden)), np.log(mean / (1 - mean)), [0] * n_hidden
+    batches = rows[: len(rows) // BATCH * BATCH].reshape(-1, BATCH, len(mean))
+    update, spent, found = peers.rbms_update(start, batches, k, optimizer, rate), 0.0, []
+    for stop in stops:
+        began = time.process_time() - spent
+        while (spent := time.process_time() - began) < stop:
+            model = update()
+        arrays = (x.numpy().copy() for x in (model.weight_matrix, model.vbias, model.hbias))
+        found.append(losses(RBM.from_weights(*arrays, n_jobs=1), data))
+    return found
+
+
+def rbms_best(data, n_hidden):
+    setting = min(SETTINGS, key=lambda each: rbms_run(data, n_hidden, each, [TRIAL_SECONDS]))
+    return [setting, *min(rbms_run(data, n_hidden, setting, CHECKPOINTS))]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a file that keeps rbms's hour of results")
+    keep = parser.parse_args().keep
+    known = json.loads(keep.read_text()) if keep and keep.exists() else {}
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    header("Set", "rbms's settings", "Its test NLL", "Effort", "Partita's", "Time", "Sooner")
+    for name, n_hidden in HIDDEN_UNITS.items():
+        data = dict(density(name))
+        if name not in known:
+            known[name] = rbms_best(data, n_hidden)
+            if keep:
+                keep.write_text(json.dumps(known))
+        setting, *theirs = known[name]
+        for effort in ("fast", "normal"):
+            began = time.process_time()
+            rbm = RBM(effort=effort, random_state=0, n_jobs=1).fit(data["train"])
+            seconds, ours = time.process_time() - began, losses(rbm, data)
+            if reached := ours[0] <= theirs[0]:
+                break
+        row(
+            name,
+            "{}, rate {}, k={}".format(*setting),
+            f"{theirs[1]:.2f}",
+            effort,
+            f"{ours[1]:.2f}",
+            f"{seconds:.1f} s",
+            f"{CHECKPOINTS[-1] / seconds:.0f}x" if reached else "not reached",
+        )
+
+
+if __name__ == "__main__":
+    main()
