@@ -1,11 +1,15 @@
-"""What the benchmarks of quality share: the data, a clock, and named parts."""
+"""What the benchmarks share: the data, clocks, tables and named parts."""
 
 import argparse
 import os
+import statistics
 import time
 from pathlib import Path
 
-import numpy as np
+for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They may pin BLAS to older kernels.
+    os.environ.pop(name, None)
+
+import numpy as np  # noqa: E402
 
 
 def data_dir():
@@ -21,6 +25,22 @@ def density(name):
 def timed(call, *arguments, **options):
     start = time.perf_counter()
     return call(*arguments, **options), time.perf_counter() - start
+
+
+def seconds(call, budget):
+    """The median time of a call, after one to warm up."""
+    time.sleep(min(budget, 0.2))  # The previous library's idle threads spin for a while.
+    call()
+    times, end = [], time.perf_counter() + budget
+    while not times or time.perf_counter() < end:
+        times.append(timed(call)[1])
+    return statistics.median(times)
+
+
+def duration(value):
+    if value is None:
+        return ""
+    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
 
 
 def row(*cells):

@@ -1,4 +1,4 @@
-"""Time Partita's public interface beside scikit-learn, rbms and a hand-tuned torch loop.
+"""Time Partita's public interface beside scikit-learn, rbms, thrml and a hand-tuned torch loop.
 
 PARTITA_DATA names the folder of data sets. `make benchmark` installs the peers and runs this.
 """
@@ -8,15 +8,15 @@ import itertools
 import os
 import platform
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from importlib.metadata import version
 from pathlib import Path
 
-LIBRARIES = "scikit-learn", "rbms"
+from common import data_dir, duration, header, row, seconds
+
+LIBRARIES = "scikit-learn", "rbms", "thrml"
 COLUMNS = (*LIBRARIES, "Hand-tuned torch", "Partita")
 BATCH, AIS_STEPS, RUN_LENGTH = 128, 14_500, 100
 
@@ -28,9 +28,10 @@ X = np.random.default_rng(0).random((256, 100)) < 0.3
 times = []
 for _ in range(2):
     start = time.perf_counter()
-    rbm = RBM(64, n_iter=1, random_state=0).fit(X)
-    rbm.gibbs(X)
-    rbm.log_partition(n_chains=16, n_steps=10)
+    for n_hidden in (64, 256):  # The larger one reads 16-bit weights.
+        rbm = RBM(n_hidden, n_iter=1, random_state=0).fit(X)
+        rbm.gibbs(X)
+        rbm.log_partition(n_chains=16, n_steps=10)
     RBM(8, n_iter=1, random_state=0).fit(X).score(X)
     times.append(time.perf_counter() - start)
 print(times[0] - times[1])
@@ -42,24 +43,12 @@ from partita import RBM
 def peak():
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-RBM(64, n_iter=1, random_state=0).fit(np.eye(100, dtype=np.uint8))
+RBM(256, n_iter=1, random_state=0).fit(np.eye(100, dtype=np.uint8))
 X = np.load(sys.argv[1])["train"][: int(sys.argv[2])]
 before = peak()
 RBM(500, n_iter=1, random_state=0).fit(X)
 print((peak() - before) / 1e6)
 """
-
-
-def seconds(call, budget):
-    """The median time of a call, after one to warm up."""
-    time.sleep(min(budget, 0.2))  # The previous library's idle threads spin for a while.
-    call()
-    times, end = [], time.perf_counter() + budget
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def python(*arguments, **environment):
@@ -116,55 +105,59 @@ def contests(data, quick):
 
     trained = parameters_of(partita.load(data / "models/mnistvh_CD25.mat"))
     batches = batched(np.load(data / "density/binarized_mnist.npz")["train"])
-    for k in (1, 10):
+    for k, n_batches in ((1, len(batches)), (1, 1), (10, len(batches))):
         calls = [
             peers.sklearn_update(trained, batches) if k == 1 else None,
             peers.rbms_update(trained, batches, k),
+            None,
             peers.torch_update(trained, batches, k),
-            update(trained, batches, k),
+            update(trained, batches.reshape(-1, n_batches * BATCH, 784), k),
         ]
-        yield f"Update, k={k}, {BATCH} rows and chains", calls, [1] * 4
+        title = f"Update, k={k}, {BATCH} rows and chains, {n_batches} a call"
+        yield title, calls, [1] * 4 + [1 / n_batches]
 
     chains = batches.reshape(-1, 784)[:1024]
-    others = peers.sklearn_sweeps, peers.rbms_sweeps, peers.torch_sweeps
-    calls = [peer(trained, chains, 1) for peer in others]
-    yield "Sweep of 1,024 chains, one a call", [*calls, sweeps(1)], [1] * 4
-    calls = [*(peer(trained, chains, 10) for peer in others), sweeps(RUN_LENGTH)]
-    factors = [1 / 10] * 3 + [1 / RUN_LENGTH]
-    yield f"Sweep of 1,024 chains, in a run of {RUN_LENGTH} (peers: of 10)", calls, factors
+    others = peers.sklearn_sweeps, peers.rbms_sweeps, peers.thrml_sweeps, peers.torch_sweeps
+    for theirs, ours in ((10, RUN_LENGTH), (1, 1)):
+        # Building thrml's graph of 392,000 edges takes too long for a quick check.
+        wanted = (None if quick and peer is peers.thrml_sweeps else peer for peer in others)
+        calls = [*(peer and peer(trained, chains, theirs) for peer in wanted), sweeps(ours)]
+        yield f"Sweep of 1,024 chains, {ours} a call", calls, [1 / theirs] * 4 + [1 / ours]
 
     theirs, ours = (20, 100) if quick else (290, AIS_STEPS)
     calls = [
         None,
         peers.rbms_ais(trained, 100, theirs),
         None,
+        peers.torch_ais(trained, 100, theirs),
         lambda: model(trained).log_partition(n_chains=100, n_steps=ours),
     ]
-    title = f"AIS, 100 chains x {AIS_STEPS:,} steps (rbms: extrapolated from {theirs})"
-    yield title, calls, [1, AIS_STEPS / theirs, 1, AIS_STEPS / ours]
+    title = f"AIS, 100 chains x {AIS_STEPS:,} steps (peers: scaled from {theirs})"
+    yield title, calls, [AIS_STEPS / theirs] * 4 + [AIS_STEPS / ours]
 
     n_hidden = 12 if quick else 18
     small = [trained[0][:, :n_hidden].copy(), trained[1], trained[2][:n_hidden]]
-    calls = [None, peers.rbms_exact(small), None, lambda: model(small).log_partition("exact")]
-    yield f"Exact log Z, 784 x {n_hidden}", calls, [1] * 4
+    for block, note in ((1 << n_hidden, ""), (1024, ", rbms fed 1,024 states at a time")):
+        fresh = [model(small) for _ in range(2 if quick else 1000)]  # A model keeps its log Z.
+        calls = [None, peers.rbms_exact(small, block), None, peers.torch_exact(small)]
+        calls.append(lambda fresh=fresh: fresh.pop().log_partition("exact"))
+        yield f"Exact log Z, 784 x {n_hidden}{note}", calls, [1] * 5
 
     alignment = read(data / "files/WW_domain_MSA.fasta", identity=None).X.dropna()
     start = partita.RBM(100, n_iter=1, random_state=0).fit(alignment[:: 20 if quick else 1])
     weights, b, c = parameters_of(start)
     batches = batched(np.column_stack([column.cat.codes for _, column in alignment.items()]))
+    potts = {"visible": "categorical", "n_states": 21}
     calls = [
         None,
         peers.rbms_update([weights.reshape(31, 21, -1), b.reshape(31, 21), c], batches, 10),
         None,
-        update([weights, b, c], batches, 10, visible="categorical", n_states=21),
+        peers.torch_update(
+            [weights, b, c], np.eye(21)[batches].reshape(64, BATCH, -1), 10, **potts
+        ),
+        update([weights, b, c], [np.concatenate(batches)], 10, **potts),
     ]
-    yield "Potts update, WW domain, 31 x 21 x 100, k=10", calls, [1] * 4
-
-
-def duration(value):
-    if value is None:
-        return ""
-    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+    yield "Potts update, WW domain, 31 x 21 x 100, k=10", calls, [1] * 4 + [1 / len(batches)]
 
 
 def hardware():
@@ -176,25 +169,16 @@ def hardware():
     return f"{name[1] if name else platform.machine()}, {joblib.cpu_count()} cores; {packages}."
 
 
-def print_row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only check that everything runs")
     quick = parser.parse_args().quick
-    if "PARTITA_DATA" not in os.environ:
-        parser.error("set PARTITA_DATA to the folder of data sets")
-    data = Path(os.environ["PARTITA_DATA"])
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They may pin BLAS to older kernels.
-        os.environ.pop(name, None)
+    data = data_dir()
 
     costs = overheads(data, quick)
     if quick:
         print("A quick check: these figures mean nothing.\n")
-    print_row("Work", *COLUMNS, "Against the fastest library", "Against hand-tuned torch")
-    print_row("---", *["---:"] * 6)
+    header("Work", *COLUMNS, "Against the fastest library", "Against hand-tuned torch")
     for title, calls, factors in contests(data, quick):
         times = [
             call and factor * seconds(call, 0 if quick else 0.8)
@@ -203,10 +187,10 @@ def main():
         *libraries, by_hand, ours = times
         rivals = min(filter(None, libraries)), by_hand
         ratios = [f"{rival / ours:.1f}x" if rival else "" for rival in rivals]
-        print_row(title, *map(duration, times), *ratios)
-    print("\n| Overhead | Partita |\n|---|---:|")
-    for row in costs:
-        print_row(*row)
+        row(title, *map(duration, times), *ratios)
+    header("Overhead", "Partita")
+    for cells in costs:
+        row(*cells)
     print(f"\nMedians; 784 x 500 trained weights in float32 unless stated. {hardware()}")
     print("Updates: Partita is centred with Adam, rbms centred with SGD, the others plain SGD.")
 

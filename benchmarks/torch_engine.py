@@ -6,8 +6,7 @@ import itertools
 import numpy as np
 import peers
 import torch
-from common import data_dir, density, header, row
-from speed import duration, seconds
+from common import data_dir, density, duration, header, row, seconds
 
 import partita
 

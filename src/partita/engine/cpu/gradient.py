@@ -10,7 +10,7 @@ from partita.engine.cpu.compiler import helper
 from partita.engine.cpu.couplings import Couplings, copy_block
 from partita.engine.cpu.lanes import LANES, Accumulator, Lanes, Memory, lanewise, loop
 from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import add_rows, lowest_bit
+from partita.engine.cpu.primitives import add_rows, lowest_bit, prefetch_row_to_write
 
 _MOMENTUM, _GAIN = map(ascent.Rule._fields.index, ("momentum", "gain"))
 
@@ -116,8 +116,8 @@ def ascend_word(
             ends[own] += 1
             bits &= bits - np.uint64(1)
     # A moment that the rule never reads back need not leave the cache.
-    first_stride, second_stride = rule[_MOMENTUM] != 0, rule[_GAIN] != 0
-    largest = np.float32(0)
+    keeps_first, keeps_second = rule[_MOMENTUM] != 0, rule[_GAIN] != 0
+    (up, down, _, _), idle, largest = couplings, word * LANES * LANES, np.float32(0)
     for tile in range(len(weights)):
         own_at, means_at = tile * LANES, tile * n_rows * LANES
         block_at, shifts_at = own_at * weights.shape[1], word * len(hidden_centre) + own_at
@@ -134,10 +134,11 @@ def ascend_word(
                 add_rows(
                     gradient, 0, gradient, LANES, means, means_at, unit, offsets, start, None, stop
                 )
-            idle = word * LANES * LANES
+            prefetch_row_to_write(up, at)
+            prefetch_row_to_write(down, (word * down.shape[1] + own_at + lane) * LANES)
             shifts[lane] += _ascend_row(
-                weights, at, first, at if first_stride else idle, second,
-                at if second_stride else idle, gradient, bias_gradient[lane],
+                weights, at, first, at if keeps_first else idle, second,
+                at if keeps_second else idle, gradient, bias_gradient[lane],
                 visible_centre[word * LANES + lane], hidden_gradient, hidden_centre, own_at,
                 hidden_shifts, shifts_at, rule,
             )  # fmt: skip

@@ -170,6 +170,12 @@ class Memory:
         offset = I64(position) if isinstance(position, int) else position.to(I64).value
         return self.builder.bitcast(self.builder.gep(self.data, [offset]), kind.as_pointer())
 
+    def prefetch(self, position: Lanes, to_write: bool) -> None:
+        pointer = self.pointer(position, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        self.builder.call(function, [pointer, I32(int(to_write)), I32(2), I32(1)])
+
     def scalar(self, position: "Lanes | int") -> Lanes:
         return Lanes(self.builder, self.builder.load(self.pointer(position, self.element)))
 

@@ -162,6 +162,19 @@ def transpose_16(out: Memory, out_at: Lanes, source: Memory, source_at: Lanes) -
         out.store(out_at + row * LANES, value)
 
 
+@lanewise()
+def prefetch_row(tiles: Memory, at: Lanes) -> None:
+    """Start to fetch a row of 16-bit weights, which another core may have written."""
+    tiles.prefetch(at, to_write=False)
+    tiles.prefetch(at + _HALF, to_write=False)
+
+
+@lanewise()
+def prefetch_row_to_write(tiles: Memory, at: Lanes) -> None:
+    tiles.prefetch(at, to_write=True)
+    tiles.prefetch(at + _HALF, to_write=True)
+
+
 @lanewise(types.int64)
 def lowest_bit(word: Lanes) -> Lanes:
     return word.lowest_bit()

@@ -7,11 +7,12 @@ from numba import types
 
 from partita.engine.cpu.compiler import helper
 from partita.engine.cpu.lanes import I32, LANES, Lanes, Memory, lanewise
-from partita.engine.cpu.primitives import add_rows, count_bits
+from partita.engine.cpu.primitives import add_rows, count_bits, prefetch_row
 
 # A row's fields start from those of its previous state, of no unit on, or of every unit on.
 _PREVIOUS, _NONE, _ALL = range(3)
 _BLOCK = 128  # Rows that share a tile while it is in cache.
+_MOST_AHEAD = 16
 _BLOCK_CELLS = 1 << 21
 _OFFSETS_IN_BYTE = np.array(
     [sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.int16
@@ -61,6 +62,8 @@ def update_fields(
     n_rows, width = len(states), states.shape[1] * LANES
     needs_all = _list_changes(states, previous, afresh, lists)
     end = ends[2 * n_rows]
+    # Where most of a tile will be read, the next one is fetched meanwhile.
+    n_ahead = min(_MOST_AHEAD, width // n_rows) if afresh and end > width else 0
     for row in range(width if needs_all else 0):
         offsets[end + row] = row * LANES
     for tile in range(len(tiles)):
@@ -71,6 +74,8 @@ def update_fields(
             )
         for row in range(n_rows):
             at, first, last = row * len(bias) + own, ends[2 * row], ends[2 * row + 2]
+            for ahead in range(row * n_ahead, (row + 1) * n_ahead if tile + 1 < len(tiles) else 0):
+                prefetch_row(tiles, tile_at + (width + ahead) * LANES)
             if origins[row] == _NONE:
                 add_rows(fields, at, bias, own, tiles, tile_at, unit, offsets, first, None, last)
             else:
