@@ -1,12 +1,13 @@
 """How soon a self-tuned fit reaches the likelihood that rbms reaches in 10 minutes.
 
-Both run on one thread, and are timed in CPU seconds. rbms takes the best of a few settings after
-a short trial, which is not charged to it, and then the best of its checkpoints. Partita takes the
+Both run on one thread, and are timed in CPU seconds. rbms tries four settings for a minute each.
+The best two go on to 10 minutes each, and the best checkpoint of either counts. Partita takes the
 least effort that does as well. Every choice is made on the validation rows.
 """
 
 import argparse
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from threadpoolctl import threadpool_limits
 from partita import RBM
 
 HIDDEN_UNITS = {"binarized_mnist": 500, "ocr_letters": 256, "c20ng": 256, "plants": 128}
-SETTINGS = [("SGD", 0.05, 1), ("SGD", 0.05, 10), ("Adam", 3e-4, 1), ("Adam", 1e-3, 10)]
-BATCH, TRIAL_SECONDS, CHECKPOINTS = 128, 40, (150, 300, 450, 600)
+SETTINGS = [("SGD", 0.05, 10), ("Adam", 3e-4, 1), ("Adam", 3e-4, 10), ("Adam", 1e-3, 10)]
+BATCH, CHECKPOINTS = 128, (60, 150, 300, 450, 600)
 
 
 def losses(rbm, data):
@@ -29,43 +30,46 @@ def losses(rbm, data):
     return [float(rbm.free_energy(data[part]).mean() + log_z) for part in ("valid", "test")]
 
 
-def rbms_run(data, n_hidden, setting, stops):
-    """The losses after each of these numbers of seconds, from rbms's own start."""
+def rbms_run(data, n_hidden, setting):
+    """Yield the losses and the setting at each checkpoint, from rbms's own start."""
     (optimizer, rate, k), rng = setting, np.random.default_rng(0)
     rows = rng.permutation(data["train"])
     mean = rows.mean(axis=0).clip(1e-4, 1 - 1e-4)
     start = rng.normal(0, 1e-4, (len(mean), n_hidden)), np.log(mean / (1 - mean)), [0] * n_hidden
     batches = rows[: len(rows) // BATCH * BATCH].reshape(-1, BATCH, len(mean))
-    update, spent, found = peers.rbms_update(start, batches, k, optimizer, rate), 0.0, []
-    for stop in stops:
+    update, spent = peers.rbms_update(start, batches, k, optimizer, rate), 0.0
+    for stop in CHECKPOINTS:
         began = time.process_time() - spent
         while (spent := time.process_time() - began) < stop:
             model = update()
         arrays = (x.numpy().copy() for x in (model.weight_matrix, model.vbias, model.hbias))
-        found.append(losses(RBM.from_weights(*arrays, n_jobs=1), data))
-    return found
+        found = [*losses(RBM.from_weights(*arrays, n_jobs=1), data), setting]
+        print(stop, "s:", found, file=sys.stderr, flush=True)
+        yield found
 
 
 def rbms_best(data, n_hidden):
-    setting = min(SETTINGS, key=lambda each: rbms_run(data, n_hidden, each, [TRIAL_SECONDS]))
-    return [setting, *min(rbms_run(data, n_hidden, setting, CHECKPOINTS))]
+    runs = [rbms_run(data, n_hidden, setting) for setting in SETTINGS]
+    trials = sorted(((next(run), run) for run in runs), key=lambda trial: trial[0])
+    return min(found for first, run in trials[:2] for found in (first, *run))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="a file that keeps rbms's hour of results")
-    keep = parser.parse_args().keep
-    known = json.loads(keep.read_text()) if keep and keep.exists() else {}
+    parser.add_argument("sets", nargs="*", default=list(HIDDEN_UNITS))
+    parser.add_argument("--keep", type=Path, help="a folder for rbms's results, which are reused")
+    given = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
     header("Set", "rbms's settings", "Its test NLL", "Effort", "Partita's", "Time", "Sooner")
-    for name, n_hidden in HIDDEN_UNITS.items():
-        data = dict(density(name))
-        if name not in known:
-            known[name] = rbms_best(data, n_hidden)
-            if keep:
-                keep.write_text(json.dumps(known))
-        setting, *theirs = known[name]
+    for name in given.sets:
+        data, kept = dict(density(name)), given.keep and given.keep / f"{name}.json"
+        if kept and kept.exists():
+            *theirs, setting = json.loads(kept.read_text())
+        else:
+            *theirs, setting = best = rbms_best(data, HIDDEN_UNITS[name])
+            if kept:
+                kept.write_text(json.dumps(best))
         for effort in ("fast", "normal"):
             began = time.process_time()
             rbm = RBM(effort=effort, random_state=0, n_jobs=1).fit(data["train"])

@@ -8,10 +8,10 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import expit
+from scipy.special import erfcx, expit, log_ndtr
 
 from partita.engine.ascent import Rule
-from partita.engine.cpu import couplings
+from partita.engine.cpu import couplings, layout, special
 from partita.engine.device import Engine
 from partita.engine.rows import Batch, Batches
 from partita.models.rbm import assemble
@@ -182,3 +182,56 @@ def test_draws_are_independent_and_right_in_the_tails():
     assert abs(z).max() < 5.3
     ones = draws[:, :64].sum(axis=1)
     assert abs(ones.var() / 16 - 1) < 4 * np.sqrt(2 / n)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-12)])
+def test_special_functions(dtype, rtol):
+    x = np.concatenate([np.linspace(-12, 12, 1001), [-1e4, -1e3, -80, 80, 1e3, 0]]).astype(dtype)
+    exact = x.astype(float)
+    truths = {
+        special.expit: expit(exact),
+        special.softplus: np.logaddexp(0, exact),
+        special.log_ndtr: log_ndtr(exact),
+        special.normal_hazard: np.sqrt(2 / np.pi) / erfcx(-exact / np.sqrt(2)),
+    }
+    for function, truth in truths.items():
+        for part in (slice(None), slice(64), slice(3), slice(0), slice(None, None, -2)):
+            found = function(x[None, part])
+            assert found.dtype == dtype
+            np.testing.assert_allclose(found[0], truth[part], rtol=rtol, atol=1e-37)
+
+
+def test_single_precision_noise():
+    random, n = Engine().random(0), 400_001
+    normal, uniform = random.normal((n,), np.float32), random.uniform((n,), np.float32)
+    assert normal.dtype == uniform.dtype == np.float32
+    assert stats.kstest(normal, "norm").pvalue > 1e-3 > stats.kstest(1.02 * normal, "norm").pvalue
+    assert stats.kstest(uniform, "uniform").pvalue > 1e-3
+    # The two halves share their radii.
+    squares = normal[: n // 2] ** 2, normal[n // 2 + 1 :] ** 2
+    assert abs(np.corrcoef(*squares)[0, 1]) < 4 / np.sqrt(n // 2)
+
+
+@quick
+@given(sizes, st.integers(0, 5), st.sampled_from([bool, np.uint8, np.float32]))
+def test_packing(width, n_rows, dtype):
+    states = (np.random.default_rng(width).random((n_rows, width)) < 0.6).astype(dtype)
+    words = layout.pack(states)
+    assert np.unpackbits(words.view(np.uint8)).sum() == states.sum()
+    np.testing.assert_array_equal(layout.unpack(words, width), states)
+    np.testing.assert_array_equal(layout.pack(scipy.sparse.csr_array(states)), words)
+
+
+@pytest.mark.parametrize("n_hidden", [3, 70])
+def test_fields_of_a_wide_layer_do_not_depend_on_neighbours(n_hidden):
+    fused, generic, states = both([BIT] * 2100, n_hidden, spread=0.05)
+    together = fused.hidden_means(states)
+    np.testing.assert_allclose(together, generic.hidden_means(states), atol=2e-5)
+    np.testing.assert_array_equal(together, [fused.hidden_means(row[None])[0] for row in states])
+    betas = np.linspace(0, 1, 5)[:, None]
+    ends, weights = fused.ladder().anneal(states, betas, Engine().random(0))
+    # The last weight comes from fields that were kept up by flips.
+    before, earlier = fused.ladder().anneal(states, betas[:-1], Engine().random(0))
+    last = generic.ladder().log_ratio(before, np.full(150, 0.75), np.ones(150))
+    np.testing.assert_allclose(weights - earlier, last, atol=5e-4)
+    assert (ends != before).any()

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from partita.data import layout, tables
 from partita.data.encoding import Encoding
+from partita.engine import arrays
 from partita.units.site import Site
 
 nan = np.nan
@@ -92,8 +93,13 @@ def test_fill_keeps_the_container(container):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32, np.float64])
-def test_binary_arrays_are_not_copied(rng, dtype, tmp_path):
+def test_large_binary_arrays_are_not_copied(rng, dtype, tmp_path, monkeypatch):
     X = (rng.random((20, 5)) < 0.5).astype(dtype)
+    for small in (X, np.asfortranarray(X), X[::-1]):
+        narrow = Encoding.infer(small).encode(small)
+        assert narrow.itemsize == 1
+        assert_array_equal(narrow, small)
+    monkeypatch.setattr(layout, "LAZY_BYTES", 99)
     np.save(tmp_path / "x.npy", X)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         for source in (X, np.load(tmp_path / "x.npy", "r"), file.create_dataset("x", data=X)):
@@ -142,7 +148,7 @@ def test_whole_arrays_get_one_type(rng):
 
 
 def test_gaussian_columns_are_standardised_with_a_jacobian(rng, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 64)
+    monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 64)
     X = rng.normal(size=(200, 3)) * [1e-3, 1, 1e3] + [1e6, 0, 0]
     X[0, 0] = nan
     encoding = Encoding.infer(X)
@@ -170,7 +176,7 @@ def test_large_results_are_computed_on_demand(rng, monkeypatch):
     encoding = Encoding.infer(X)
     expected = encoding.encode(X)
     monkeypatch.setattr(layout, "LAZY_BYTES", 100)
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 100)
     for source in (X, sparse.csr_array(X), pd.DataFrame(X)):
         lazy = pickle.loads(pickle.dumps(encoding.encode(source)))
         assert isinstance(lazy, tables.LazyRows)

@@ -62,7 +62,8 @@ def transform(
     claim_table(output, force, model, data)
     fitted = compute.load(model, "transform")
     with compute.cluster():
-        result = write_table(output, fitted.transform(reader.read_for(fitted, data).X))
+        # The features are computed as they are written, so they need not fit in memory.
+        result = write_table(output, fitted._features(reader.read_for(fitted, data).X))
     show(as_json, result, [wrote(result)])
 
 

@@ -70,8 +70,12 @@ class Coder:
         if (infinite := np.isinf(values)).any():
             title = self._first_title(infinite, self.numeric)
             raise ValueError(f"Input X contains infinity in column {title!r}.")
-        codes = (values - self.center[self.numeric]) / self.spread[self.numeric]
-        binary = self.kinds[self.numeric] == "binary"
+        codes, binary = values, self.kinds[self.numeric] == "binary"
+        if self.center[self.numeric].any() or (self.spread[self.numeric] != 1).any():
+            codes = values - self.center[self.numeric]
+            codes /= self.spread[self.numeric]
+        if not binary.any():
+            return codes
         if self.binarize is not None:
             on = values / (self.scale or 1) > self.binarize
             np.copyto(codes, on, where=binary & ~np.isnan(values))
@@ -85,10 +89,13 @@ class Coder:
         found, distinct = pd.factorize(block.ravel())
         found = found.reshape(block.shape)
         words = np.array([*(self.word_of_key.get(label_key(v), -1) for v in distinct), -1])
-        entries = self.label_index.get_indexer(
-            (words[found] * len(self.columns) + self.labelled).ravel()
-        ).reshape(block.shape)
-        if (unseen := (entries < 0) & (found >= 0)).any():
+        if len(words) < len(block):  # Each pair of a word and a column is looked up once.
+            codes = self._look_up(words[:, None])[found, np.arange(block.shape[1])]
+        else:
+            codes = self._look_up(words[found])
+        if codes.min() >= 0:
+            return codes
+        if (unseen := (codes < 0) & (found >= 0)).any():
             row, i = np.argwhere(unseen)[0]
             j = self.labelled[i]
             raise ValueError(
@@ -97,7 +104,13 @@ class Coder:
                 "Make the cell missing (NaN), or declare the category with a pandas Categorical "
                 "when fitting."
             )
-        return np.where(found < 0, np.nan, entries - self.first_label[self.labelled])
+        return np.where(found < 0, np.nan, codes)
+
+    def _look_up(self, words: np.ndarray) -> np.ndarray:
+        """Each word's position among its column's labels; negative if it is not there."""
+        keys = words * len(self.columns) + self.labelled
+        entries = self.label_index.get_indexer(keys.ravel()).reshape(keys.shape)
+        return (entries - self.first_label[self.labelled]).astype(np.int32)
 
     def _first_title(self, faulty: np.ndarray, chosen: np.ndarray) -> Any:
         return self.titles[chosen[faulty.any(axis=0).argmax()]]
@@ -106,7 +119,8 @@ class Coder:
         """Return the dtype for the statistics of these codes."""
         if len(self.gaussian):
             return np.dtype(np.float64)
-        return np.dtype(np.uint8 if (codes == np.floor(codes)).all() else np.float32)
+        whole = codes.dtype.kind == "i" or (codes == np.floor(codes)).all()
+        return np.dtype(np.uint8 if whole else np.float32)
 
     def statistics(self, codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Spread the categorical codes over one-hot blocks."""
@@ -115,15 +129,23 @@ class Coder:
         statistics = np.zeros((len(codes), len(self.owner)), dtype)
         single = self.kinds != "categorical"
         statistics[:, self.starts[single]] = codes[:, single]
-        states = np.nan_to_num(codes[:, self.categorical]).astype(np.intp)
-        np.put_along_axis(statistics, self.starts[self.categorical] + states, 1, axis=1)
-        if (missing := np.isnan(codes)).any():
+        states = cells(codes, slice(None), self.categorical)
+        missing = np.isnan(codes) if codes.dtype.kind == "f" else np.False_
+        places = (np.nan_to_num(states) if missing.any() else states).astype(np.intp)
+        places += self.starts[self.categorical]
+        places += np.arange(0, statistics.size, len(self.owner))[:, None]
+        statistics.reshape(-1)[places] = 1
+        if missing.any():
             statistics[missing[:, self.owner]] = np.nan
         return statistics
 
     def likeliest_codes(self, statistics: np.ndarray) -> np.ndarray:
         """Invert `statistics`; a block of probabilities gives its likeliest state."""
-        codes = statistics[:, self.starts].astype(np.float64)
+        if statistics.dtype == np.uint8 and len(self.categorical) == len(self.columns):
+            on = np.flatnonzero(statistics.view(bool))  # One for each site, in order.
+            codes = on.reshape(len(statistics), -1) - self.starts
+            return codes - np.arange(0, statistics.size, len(self.owner))[:, None]
+        codes = cells(statistics, slice(None), self.starts).astype(np.float64)
         widths = self.widths[self.categorical]
         for width in np.unique(widths):
             chosen = self.categorical[widths == width]
@@ -137,15 +159,17 @@ class Coder:
         With ``means``, numeric columns (two-valued ones too) give their expectation.
         """
         codes = self.likeliest_codes(statistics)
+        is_number = np.array([type(label) in (int, float) for label in self.labels], bool)
+        labels = self.labels.astype(np.float64) if is_number.all() else self.labels
+        first = self.first_label[self.labelled]
+        if len(self.categorical) == len(self.columns):
+            return labels[first + codes.astype(np.intp, copy=False)]
         values = self.center + self.spread * codes
         if not means:
             values[:, self.rounded] = values[:, self.rounded].round()
         if not len(self.labelled):
             return values
-        is_number = np.array([type(label) in (int, float) for label in self.labels])
-        labels = self.labels.astype(np.float64) if is_number.all() else self.labels
         values = values.astype(labels.dtype)
-        first = self.first_label[self.labelled]
         values[:, self.labelled] = labels[first + codes[:, self.labelled].round().astype(np.intp)]
         if means:
             pairs = self.labelled[self.kinds[self.labelled] != "categorical"]

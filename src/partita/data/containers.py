@@ -8,7 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from partita.data.column import CATEGORY_DTYPES, Column, Label, label_key, plain_label
-from partita.data.tables import Table
+from partita.data.memory import require_memory
+from partita.data.tables import Table, cells
+from partita.engine.arrays import chunks
 
 CONTAINERS = ("array", "frame", "csr_array", "csr_matrix")
 
@@ -83,7 +85,7 @@ def pack(
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind in "iu":  # A Gaussian's tail must not wrap around.
+    if dtype.kind in "iu" and values.dtype != np.uint8:  # A Gaussian's tail must not wrap around.
         values = values.astype(np.float64).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
 
@@ -99,31 +101,46 @@ def _series(values: np.ndarray, column: Column) -> pd.Series:
     return pd.Series(values).astype(dtype)
 
 
-def fill_gaps(X: Table, positions: np.ndarray, values: np.ndarray) -> Any:
-    """Return a copy of ``X`` whose gaps in the columns at ``positions`` come from ``values``."""
+def find_gaps(X: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each missing cell's row, in order, and its column's place among ``positions``."""
+    if sparse.issparse(X):
+        entries = X.tocoo()
+        gaps = np.isnan(entries.data) & np.isin(entries.col, positions)
+        return entries.row[gaps], np.searchsorted(positions, entries.col[gaps])
+    if isinstance(X, pd.DataFrame):
+        return np.nonzero(X.iloc[:, positions].isna().to_numpy())  # type: ignore[return-value]
+    parts = [
+        np.argwhere(pd.isna(cells(X, rows, positions))) + np.array([rows.start, 0])
+        for rows in chunks(*X.shape)
+    ]
+    rows, places = np.concatenate(parts).T
+    return rows, places
+
+
+def fill_gaps(X: Table, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Any:
+    """Return a copy of ``X`` with these values in these missing cells, given in row order."""
     if isinstance(X, pd.DataFrame):
         filled = X.copy()
-        for i in np.flatnonzero(X.iloc[:, positions].isna().any()):
-            filled.isetitem(positions[i], _fill_series(X.iloc[:, positions[i]], values[:, i]))
+        for column, members in pd.Series(columns).groupby(columns).indices.items():
+            filled.isetitem(column, _fill_series(X.iloc[:, column], values[members]))
         return filled
     if sparse.issparse(X):
-        entries = X.tocoo(copy=True)
-        gaps = np.isnan(entries.data) & np.isin(entries.col, positions)
-        sources = np.searchsorted(positions, entries.col[gaps])
-        entries.data[gaps] = values[entries.row[gaps], sources]
-        entries.eliminate_zeros()
-        return entries.tocsr()
+        filled = X.copy()
+        if len(rows):
+            filled[rows, columns] = values
+        filled.eliminate_zeros()
+        return filled
+    require_memory(X.shape, X.dtype.itemsize, "The imputed rows")
     filled = np.array(X)
-    rows, sources = np.nonzero(pd.isna(filled[:, positions]))
-    if len(rows) and any(isinstance(value, str) for value in values[0]):
+    if values.dtype == object and any(isinstance(value, str) for value in values):
         filled = filled.astype(object)
-    filled[rows, positions[sources]] = values[rows, sources]
+    filled[rows, columns] = values
     return filled
 
 
 def _fill_series(series: pd.Series, values: np.ndarray) -> pd.Series:
     gaps = series.isna().to_numpy()
-    fillers = values[gaps].tolist()
+    fillers = values.tolist()
     filled = series.copy()
     if isinstance(series.dtype, pd.CategoricalDtype):
         declared = {label_key(category): category for category in series.cat.categories}

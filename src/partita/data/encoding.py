@@ -17,6 +17,7 @@ from partita.data.column import SMALLEST_VARIANCE, Column, Label
 from partita.data.inference import infer_columns, position_of
 from partita.data.layout import Layout
 from partita.data.tables import as_table
+from partita.engine.arrays import chunks
 from partita.units.site import Site
 
 
@@ -211,8 +212,8 @@ class Encoding:
         Returns
         -------
         ndarray, HDF5 dataset, csr_array or LazyRows, (n_samples, n_statistics)
-            ``X`` itself if it is a plain binary array, and CSR if it is sparse and binary.
-            Otherwise uint8, float32 (with gaps or grey levels) or float64 (with Gaussian
+            ``X`` itself if it is binary and in bytes, on disk or large; CSR if it is sparse and
+            binary. Otherwise uint8, float32 (with gaps or grey levels) or float64 (with Gaussian
             sites), computed on demand if over 256 MB.
         """
         return self._layout.encode(*self._locate(X, owner))
@@ -273,13 +274,22 @@ class Encoding:
         values[:, where] += coder.center[coder.gaussian]
         return pd.DataFrame(values, columns=self.statistic_names)
 
-    def fill(self, X: Any, states: np.ndarray) -> Any:
-        """Return a copy of ``X`` in which only the missing cells are taken from ``states``."""
+    def fill(self, X: Any, states: Any) -> Any:
+        """Return a copy of ``X`` in which only the missing cells are taken from ``states``.
+
+        Only the rows with gaps are read from ``states``, a few at a time.
+        """
         table, positions = self._locate(X)
         if len(states) != table.shape[0]:
             raise ValueError(f"X has {table.shape[0]} rows, but there are {len(states)} states.")
-        values = self._layout.coder.values(self._layout.split(states))
-        filled = containers.fill_gaps(table, positions, values)
+        rows, places = containers.find_gaps(table, positions)
+        gappy, owners = np.unique(rows, return_inverse=True)
+        values = [np.empty(0)]
+        for chunk in chunks(len(gappy), self._layout.width):
+            block = self._layout.coder.values(self._layout.split(states[gappy[chunk]]))
+            inside = slice(*np.searchsorted(owners, [chunk.start, chunk.stop]))
+            values.append(block[owners[inside] - chunk.start, places[inside]])
+        filled = containers.fill_gaps(table, rows, positions[places], np.concatenate(values))
         return type(X)(filled) if sparse.issparse(X) else filled
 
     def affine(self) -> tuple[sparse.csr_array, np.ndarray]:

@@ -22,7 +22,7 @@ from partita.data.families import find_families
 from partita.data.formats import arrays, fasta, streams, text
 from partita.data.inference import position_of
 from partita.data.memory import require_memory
-from partita.data.tables import LazyRows, Rows, as_floats, as_table
+from partita.data.tables import LazyRows, Rows, as_floats, as_table, cells
 
 _ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 _PARQUET = (".parquet", ".pq")
@@ -243,7 +243,8 @@ def write(path: str | os.PathLike[str], X: Any) -> None:
         if suffix in _ARRAYS:
             arrays.write_array(temporary, suffix, _plain_array(X, suffix))
         elif suffix in _PARQUET:
-            frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
+            require_memory(X.shape, 8, "A table in a Parquet file")
+            frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(cells(X, slice(None)))
             frame.to_parquet(temporary)
         else:
             with streams.writing(temporary) as file:

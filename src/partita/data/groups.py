@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from partita.data.tables import cells, row_chunks
+from partita.data.tables import cells
+from partita.engine.arrays import chunks
 
 SAMPLE_ROWS = 8192
 MAX_COLUMNS = 2048
@@ -181,7 +182,7 @@ def _verified(matrix: Any, groups: list[np.ndarray]) -> list[np.ndarray]:
     starts = np.cumsum(sizes) - sizes
     kept = np.ones(len(members), bool)
     source, subset = (matrix[:, members], None) if sparse.issparse(matrix) else (matrix, members)
-    for rows in row_chunks(*source.shape):
+    for rows in chunks(*source.shape):
         block = cells(source, rows, subset)
         kept &= ~_is_grey(block).any(axis=0)
         on = (block == 1) & kept

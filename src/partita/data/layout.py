@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from partita.data.coder import Coder
@@ -14,13 +15,17 @@ from partita.data.tables import (
     LazyRows,
     Rows,
     Table,
+    as_bits,
+    cells,
     holds_only_probabilities,
     is_numeric,
-    row_chunks,
+    shared_number_type,
 )
+from partita.engine.arrays import chunks
 from partita.units.site import Site
 
 LAZY_BYTES = 256_000_000
+_KEPT_CODES = 1 << 22
 
 
 class Layout:
@@ -95,19 +100,28 @@ class Layout:
         return matrix @ merging, shift @ merging + offset
 
     def encode(self, X: Table, positions: np.ndarray) -> Any:
+        if isinstance(X, pd.DataFrame) and (dtype := shared_number_type(X)) is not None:
+            X = X.to_numpy(dtype)
+            if self.is_plain_binary and (np.diff(positions) < 0).any():
+                X, positions = X[:, positions], np.arange(len(positions))
         if self.is_plain_binary and is_numeric(X):
             if not isinstance(X, np.ndarray) and sparse.issparse(X):
                 if (bits := self._sparse_bits(X)) is not None:
                     return bits
-            elif self.is_identity and X.dtype.isnative and holds_only_probabilities(X):
-                return X
+            elif self.is_identity and X.dtype.isnative:
+                narrows = type(X) is np.ndarray and X.itemsize > 1 and X.size <= LAZY_BYTES
+                if narrows and (bits := as_bits(X)) is not None:
+                    return bits
+                if holds_only_probabilities(X):
+                    return X
         n_rows = X.shape[0]
-        chunks = list(row_chunks(n_rows, max(self.width, X.shape[1])))
+        parts = list(chunks(n_rows, max(self.width, X.shape[1])))
         codes: Callable[[Rows], np.ndarray] = partial(self.coder.codes, X, positions)
-        if len(chunks) == 1 or not is_numeric(X):
-            # Frames and text are slow to index, and their codes are no larger than they are.
-            codes = np.concatenate([codes(rows) for rows in chunks]).__getitem__
-        dtype = np.result_type(*{self._checked_dtype(codes(rows)) for rows in chunks})
+        # Frames and text are slow to index, and their codes are no larger than they are.
+        if n_rows * len(positions) <= _KEPT_CODES or not is_numeric(X):
+            found = [codes(rows) for rows in parts]
+            codes = (found[0] if len(found) == 1 else np.concatenate(found)).__getitem__
+        dtype = np.result_type(*{self._checked_dtype(codes(rows)) for rows in parts})
         lazy = LazyRows((n_rows, self.width), dtype, partial(self._statistics, codes, dtype))
         return lazy if n_rows * self.width * dtype.itemsize > LAZY_BYTES else np.asarray(lazy)
 
@@ -142,7 +156,10 @@ class Layout:
     def log_emission(self, X: Table, positions: np.ndarray) -> np.ndarray:
         coder, total = self.coder, np.empty(X.shape[0])
         log_jacobian = -np.log(coder.spread[coder.gaussian])
-        for rows in row_chunks(*X.shape):
+        for rows in chunks(*X.shape):
+            if is_numeric(X) and not self.merger and not np.isnan(cells(X, rows)).any():
+                total[rows] = log_jacobian.sum()
+                continue
             codes = coder.codes(X, positions, rows)
             # A row sum, unlike a matrix product, does not depend on the row's neighbours.
             observed = np.ascontiguousarray(~np.isnan(codes[:, coder.gaussian]))

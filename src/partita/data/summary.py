@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.data.tables import Table, as_floats, cells, row_chunks
+from partita.data.tables import Table, as_floats, cells
+from partita.engine.arrays import chunks
 
 
 class Summary(NamedTuple):
@@ -23,9 +24,8 @@ class Summary(NamedTuple):
 def column_ranges(X: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's least and greatest value; NaN where it has none."""
     low = high = np.full(len(columns), np.nan)
-    subset = None if len(columns) == X.shape[1] else columns
-    for rows in row_chunks(*X.shape):
-        block = cells(X, rows, subset)
+    for rows in chunks(*X.shape):
+        block = cells(X, rows, columns)
         if block.dtype == object:
             block = as_floats(block)
         low = np.fmin(low, np.fmin.reduce(block, axis=0))
@@ -40,7 +40,7 @@ def summarise(X: Table, columns: np.ndarray, max_levels: np.ndarray) -> Summary:
     integral = np.ones(len(columns), bool)
     resolution = np.full(len(columns), np.inf)
     levels = np.empty((len(columns), 0))
-    for rows in row_chunks(*X.shape):
+    for rows in chunks(*X.shape):
         block = np.ascontiguousarray(as_floats(cells(X, rows, columns)).T)
         known = (~np.isnan(block)).sum(axis=1)
         # Merging centred sums keeps the variance of columns far from zero.

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-CHUNK_CELLS = 1 << 21
+from partita.engine.arrays import chunks
+
+_CELLS_IN_CACHE = 1 << 16
 
 Table = Any
 Rows = slice | np.ndarray
@@ -16,11 +18,15 @@ Rows = slice | np.ndarray
 
 @dataclass(frozen=True)
 class LazyRows:
-    """A matrix whose rows are computed when a slice or sorted row numbers ask for them."""
+    """A matrix whose rows are computed when a slice or sorted row numbers ask for them.
+
+    ``footprint`` is the numbers held for each row while it is computed, if more than its width.
+    """
 
     shape: tuple[int, int]
     dtype: np.dtype
     compute: Callable[[Rows], np.ndarray]
+    footprint: int = 0
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -28,11 +34,22 @@ class LazyRows:
     def __getitem__(self, rows: Rows) -> np.ndarray:
         return self.compute(rows).astype(self.dtype, copy=False)
 
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> "LazyRows":
+        return LazyRows((len(self), width), self.dtype, lambda rows: function(self[rows]))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        parts = list(row_chunks(self))
+        if len(parts) == 1:
+            return np.asarray(self[parts[0]], dtype)
         matrix = np.empty(self.shape, dtype or self.dtype)
-        for rows in row_chunks(*self.shape):
+        for rows in parts:
             matrix[rows] = self.compute(rows)
         return matrix
+
+
+def row_chunks(X: Table) -> Iterator[slice]:
+    """Yield slices of rows that take a few megabytes each to read."""
+    return chunks(X.shape[0], max(X.shape[1], X.footprint if isinstance(X, LazyRows) else 0))
 
 
 def as_table(X: Any) -> Table:
@@ -83,11 +100,10 @@ def is_numeric(X: Table) -> bool:
     return not isinstance(X, pd.DataFrame) and X.dtype.kind in "biuf"
 
 
-def row_chunks(n_rows: int, width: int) -> Iterator[slice]:
-    """Yield slices of rows that hold a few megabytes each."""
-    step = max(1, CHUNK_CELLS // max(1, width))
-    for start in range(0, n_rows, step):
-        yield slice(start, min(start + step, n_rows))
+def shared_number_type(X: pd.DataFrame) -> np.dtype | None:
+    """Return the NumPy type of number that all columns have, if there is one."""
+    dtype, *others = set(X.dtypes)
+    return dtype if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
 
 
 def cells(X: Table, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray:
@@ -95,7 +111,9 @@ def cells(X: Table, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray
     if isinstance(X, pd.DataFrame):
         return X.iloc[rows, slice(None) if columns is None else columns].to_numpy()
     block = X[rows].toarray() if sparse.issparse(X) else np.asarray(X[rows])
-    return block if columns is None else block.take(columns, axis=1)
+    if columns is None or np.array_equal(columns, np.arange(block.shape[1])):
+        return block
+    return block.take(columns, axis=1)
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:
@@ -109,7 +127,7 @@ def holds_only_probabilities(X: Table) -> bool:
     """Whether every value of a numeric array is within [0, 1] or NaN."""
     if X.dtype.kind == "b":
         return True
-    return all(_within_unit_range(np.asarray(X[rows])) for rows in row_chunks(*X.shape))
+    return all(_within_unit_range(np.asarray(X[rows])) for rows in chunks(*X.shape))
 
 
 def _within_unit_range(block: np.ndarray) -> bool:
@@ -119,3 +137,14 @@ def _within_unit_range(block: np.ndarray) -> bool:
         if block.view(unsigned).max() <= block.dtype.type(1).view(unsigned):
             return True
     return not ((block < 0) | (block > 1)).any()
+
+
+def as_bits(X: np.ndarray) -> np.ndarray | None:
+    """Return a uint8 copy, on which every later pass is cheaper; None unless all is 0 or 1."""
+    bits = np.empty_like(X, bool)
+    source, target = (X.T, bits.T) if X.flags.f_contiguous else (X, bits)
+    for rows in chunks(*source.shape, _CELLS_IN_CACHE):
+        ones = np.equal(source[rows], 1, out=target[rows])
+        if np.count_nonzero(ones) != np.count_nonzero(source[rows] != 0):
+            return None
+    return bits.view(np.uint8)

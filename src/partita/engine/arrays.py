@@ -1,16 +1,18 @@
 """Special functions and small helpers, written once on the array API."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.special
 from array_api_compat import array_namespace
+
+from partita.engine.cpu import special as cpu_special
 
 Array: TypeAlias = Any
 """A NumPy array, or an array of another engine."""
 
-_CELLS_PER_CHUNK = 1 << 21
+CELLS_PER_CHUNK = 1 << 21
 
 
 def namespace(array: Array) -> Any:
@@ -20,11 +22,13 @@ def namespace(array: Array) -> Any:
 
 def special(array: Array) -> Any:
     """The module of special functions for ``array``."""
-    return scipy.special if isinstance(array, np.ndarray) else namespace(array).special
+    return cpu_special if isinstance(array, np.ndarray) else namespace(array).special
 
 
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
+    if isinstance(x, np.ndarray):
+        return cpu_special.softplus(x)
     xp = namespace(x)
     size = xp.abs(x)
     return 0.5 * (x + size) + xp.log1p(xp.exp(-size))
@@ -32,10 +36,14 @@ def softplus(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), accurate in both tails."""
-    if not isinstance(x, np.ndarray):
-        return special(x).expit(x)
-    with np.errstate(over="ignore"):  # NumPy's exp is vectorised, and SciPy's expit is not.
-        return 1 / (1 + np.exp(-x))
+    return special(x).expit(x)
+
+
+def normal_hazard(x: Array) -> Array:
+    """The standard normal density over its distribution function."""
+    if isinstance(x, np.ndarray):
+        return cpu_special.normal_hazard(x)
+    return math.sqrt(2 / math.pi) / special(x).erfcx(-x / math.sqrt(2))
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:
@@ -51,7 +59,7 @@ def row_sums(x: Array) -> Array:
     return xp.sum(x, axis=-1, dtype=xp.float64)
 
 
-def chunks(n_rows: int, width: int, cells: int = _CELLS_PER_CHUNK) -> Iterator[slice]:
+def chunks(n_rows: int, width: int, cells: int | None = None) -> Iterator[slice]:
     """Slices that cover the rows, each small enough to hold in memory at this width."""
-    size = max(1, cells // max(1, width))
+    size = max(1, (cells or CELLS_PER_CHUNK) // max(1, width))
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))

@@ -131,9 +131,9 @@ def split_gaps(values: Any) -> tuple[Any, np.ndarray | None]:
 
 def has_grey(values: Any, binary: np.ndarray) -> bool:
     """Whether a binary column holds a value strictly between 0 and 1."""
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or not binary.any():
         return False
-    stored = _stored(values) if binary.all() else values[:, binary]
+    stored = _stored(values if binary.all() else values[:, binary])
     return bool(((stored > 0) & (stored < 1)).any())
 
 

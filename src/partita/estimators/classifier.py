@@ -206,8 +206,9 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
     def impute(self, X: Any, y: Any = None) -> Any:
         """A copy of ``X`` with its missing cells filled, given the labels if there are any."""
         check_is_fitted(self)
-        means = self.joint_._expected_rows(self._joined(X, np.nan if y is None else self._codes(y)))
-        return self._features.fill(X, self.joint_._ready.likeliest(means)[:, : -len(self.classes_)])
+        joined = self._joined(X, np.nan if y is None else self._codes(y))
+        width = self.joint_._ready.model.width - len(self.classes_)
+        return self._features.fill(X, self.joint_._likeliest_rows(joined, width))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens."""

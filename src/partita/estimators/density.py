@@ -8,13 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from partita import __version__
 from partita.data.encoding import Encoding
 from partita.data.memory import require_memory
+from partita.data.tables import LazyRows
+from partita.engine.arrays import chunks
 from partita.engine.device import Random
 from partita.engine.rows import Rows, split_gaps
-from partita.estimators import parameters, scoring
+from partita.estimators import filling, parameters, scoring
 from partita.estimators.checkpoints import parameters_from_json
 from partita.estimators.fitted import DEFAULT_TOL, Fitted
 from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, one_of, require
@@ -23,7 +26,6 @@ from partita.models.model import Model
 from partita.partition import checked
 from partita.partition.checked import Evidence
 from partita.partition.estimate import SIGMAS, Estimate, UnreliableEstimateError
-from partita.partition.marginal import Gaps
 from partita.partition.survey import distinct_energies_bound
 from partita.sampling.diagnostics import Diagnostics
 from partita.storage import model_file
@@ -190,16 +192,11 @@ class DensityEstimator(Trainable):
         require("n_draws", n_draws, COUNT.or_none())
         fitted = self._ready
         if n_draws is None:
-            means = self._expected_rows(X)
-            return fitted.encoding.fill(X, fitted.likeliest(means))
+            return fitted.encoding.fill(X, self._likeliest_rows(X, fitted.model.width))
         random, matrix = self._random_for(random_state), self._encode(X)
-        require_memory((n_draws, *matrix.shape), 8, "The draws")
-        draws = np.zeros((n_draws, *matrix.shape))
-        for chunk, states, free in scoring.row_chunks(fitted.model, matrix):
-            for row in scoring.gappy_rows(free):
-                draws[:, chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).draws(
-                    n_draws, random
-                )
+        size = (matrix.nnz,) if scipy.sparse.issparse(matrix) else matrix.shape
+        require_memory((n_draws, *size), 8, "The draws")
+        draws = filling.drawn_rows(fitted.precise, matrix, n_draws, random)
         return [fitted.encoding.fill(X, states) for states in draws]
 
     def impute_proba(self, X: Any) -> pd.DataFrame:
@@ -207,7 +204,9 @@ class DensityEstimator(Trainable):
 
         Columns are named like "colour=red". A real column holds its conditional mean.
         """
-        table = self._ready.encoding.probabilities(self._expected_rows(X))
+        means = filling.expected_rows(self._ready.precise, self._encode(X))
+        require_memory(means.shape, 8, "The probabilities")
+        table = self._ready.encoding.probabilities(np.asarray(means))
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
@@ -216,11 +215,16 @@ class DensityEstimator(Trainable):
         if getattr(v, "ndim", 2) == 1:
             return self.gibbs(np.asarray(v)[None], n_steps)[0]
         fitted, matrix = self._ready, self._encode(v)
-        states = Rows(matrix, fitted.binary).take(slice(None), self._random.host).states
-        moved = fitted.model.engine.to_numpy(fitted.model.step(states, self._random, n_steps))
+        model, rows, parts = fitted.model, Rows(matrix, fitted.binary), []
+        require_memory(matrix.shape, 1 if fitted.is_plain_bits else 8, "The chains")
+        for chunk in chunks(len(rows), model.width):
+            moved = model.step(rows.take(chunk, self._random.host).states, self._random, n_steps)
+            moved = model.engine.to_numpy(moved)
+            parts.append(moved.astype(np.uint8, copy=False) if fitted.is_plain_bits else moved)
+        states = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if fitted.is_plain_bits and not isinstance(v, pd.DataFrame):
-            return moved.astype(np.uint8, copy=False).view(bool)
-        return fitted.encoding.decode(moved)
+            return states.view(bool)
+        return fitted.encoding.decode(states)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
@@ -295,15 +299,12 @@ class DensityEstimator(Trainable):
             raise UnreliableEstimateError(public, mean - log_z.upper, mean - log_z.lower)
         return values - log_z.value, masses.stderr, log_z
 
-    def _expected_rows(self, X: Any) -> np.ndarray:
-        fitted, matrix = self._ready, self._encode(X)
-        require_memory(matrix.shape, 8, "The imputed rows")
-        means = np.empty(matrix.shape)
-        for chunk, states, free in scoring.row_chunks(fitted.model, matrix):
-            means[chunk] = fitted.model.engine.to_numpy(fitted.model.engine.asarray(states))
-            for row in scoring.gappy_rows(free):
-                means[chunk.start + row] = Gaps(fitted.precise, states[row], free[row]).means()[0]
-        return means
+    def _likeliest_rows(self, X: Any, width: int) -> LazyRows:
+        """The first ``width`` statistics. Decoding picks a one-hot site's largest by itself."""
+        fitted = self._ready
+        return filling.expected_rows(fitted.precise, self._encode(X)).mapped(
+            lambda means: np.where(fitted.binary, means > 0.5, means)[:, :width], width
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

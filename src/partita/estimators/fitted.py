@@ -105,10 +105,6 @@ class Fitted:
         starts = checked.population(self.survey, n_chains, budget, random)
         return equilibrium.draw(model, starts, self.survey.routes[0].ladder, count, budget, random)
 
-    def likeliest(self, means: np.ndarray) -> np.ndarray:
-        """Round the binary statistics; decoding picks a one-hot site's largest by itself."""
-        return np.where(self.binary, means > 0.5, means)
-
     def forgotten(self) -> "Fitted":
         """The same model with nothing known of it, for weights that are about to change."""
         fresh = Fitted(self.model, self.encoding, self.seed)

@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 
 from partita.data.encoding import Encoding
 from partita.data.memory import require_memory
+from partita.data.tables import LazyRows
 from partita.engine.device import Engine, Random
-from partita.engine.rows import Rows
+from partita.engine.rows import Rows, split_gaps
 from partita.estimators import parameters, scoring, terms
 from partita.estimators.density import DensityEstimator
 from partita.estimators.fitted import Fitted
@@ -217,16 +218,23 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """E[h | v], of shape (n_samples, n_components). Missing cells are summed out."""
+        features = self._features(X)
+        require_memory(features.shape, features.dtype.itemsize, "The features")
+        return np.asarray(features)
+
+    def _features(self, X: Any) -> LazyRows:
         model, matrix = self._precise, self._encode(X)
-        shape = matrix.shape[0], model.hidden.size
-        require_memory(shape, 8, "The features")
-        single = getattr(X, "dtype", None) == np.float32
-        features = np.empty(shape, np.float32 if single else np.float64)
-        for chunk, states, free in scoring.row_chunks(model, matrix):
-            features[chunk] = model.engine.to_numpy(model.hidden_means(states))
+        dtype = np.dtype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+
+        def compute(rows: Any) -> np.ndarray:
+            states, free = split_gaps(matrix[rows])
+            means = model.engine.to_numpy(model.hidden_means(states)).astype(dtype, copy=False)
             for row in scoring.gappy_rows(free):
-                features[chunk.start + row] = Gaps(model, states[row], free[row]).means()[1]
-        return 2 * features - 1 if self._has_spins else features
+                assert free is not None
+                means[row] = Gaps(model, states[row], free[row]).hidden_mean()
+            return 2 * means - 1 if self._has_spins else means
+
+        return LazyRows((matrix.shape[0], model.hidden.size), dtype, compute, model.row_footprint)
 
     def inverse_transform(self, H: Any) -> Any:
         """E[v | h] in the user's scale; a labelled column gives its likeliest label."""

@@ -80,7 +80,10 @@ class Model(Protocol):
 
     @property
     def exact_gradient_cost(self) -> float:
-        """The same for the exact gradient, or for ``exact_means``."""
+        """The same for the exact gradient."""
+
+    @property
+    def exact_mean_cost(self) -> float: ...
 
     def with_parameters(self, parameters: Array) -> Self:
         """A model of the same shape, with a copy of these parameters."""
@@ -106,8 +109,8 @@ class Model(Protocol):
     def hidden_means(self, states: Array) -> Array:
         """E[h | x], with no columns if nothing is hidden."""
 
-    def exact_means(self) -> tuple[Array, Array]:
-        """E[x] and E[h]."""
+    def exact_mean(self) -> Array:
+        """E[x]."""
 
     def exact_log_partition(self) -> float: ...
 

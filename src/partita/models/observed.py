@@ -63,8 +63,12 @@ class Observed:
             numbers[rows] = highs[chunk][high] * block.shape[1] + low
         return self.floats(bits_of(numbers, self.width))
 
-    def exact_means(self) -> tuple[Array, Array]:
-        return self.floats(self.exact_products().diagonal().copy()), self.floats(np.empty(0))
+    @property
+    def exact_mean_cost(self) -> float:
+        return self.exact_gradient_cost  # type: ignore[attr-defined]
+
+    def exact_mean(self) -> Array:
+        return self.floats(self.exact_products().diagonal().copy())
 
     def exact_products(self) -> np.ndarray:
         """E[x x'], whose diagonal is E[x]."""

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,26 +34,26 @@ class Gaps:
         value, stderr = log_mean(self._route.log_weights)
         return self.offset + value, stderr
 
-    def means(self) -> tuple[np.ndarray, np.ndarray]:
-        """The expected row, and the expected hidden units."""
-        rest, to_numpy = self.rest, self.rest.engine.to_numpy
-        if rest.exact_gradient_cost <= _EXACT_COST:
-            visible, hidden = map(to_numpy, rest.exact_means())
+    def mean(self) -> np.ndarray:
+        """The expected row."""
+        rest, row = self.rest, self.state.copy()
+        if rest.exact_mean_cost <= _EXACT_COST:
+            row[self.free] = rest.engine.to_numpy(rest.exact_mean())
         else:
-            draws = self._draws(_DRAWS_FOR_MEANS, self._random(1))
-            visible = to_numpy(draws).mean(axis=0, dtype=np.float64)
-            hidden = to_numpy(rest.hidden_means(draws)).mean(axis=0, dtype=np.float64)
-        return self.completed(visible[None])[0], hidden
+            row[self.free] = self.draws(_DRAWS_FOR_MEANS, self._random(1)).mean(axis=0, dtype=float)
+        return row
+
+    def hidden_mean(self) -> np.ndarray:
+        """The expected hidden units, of a model that has them."""
+        rest: Any = self.rest
+        if rest.exact_gradient_cost <= _EXACT_COST:
+            return rest.engine.to_numpy(rest.exact_hidden_mean())
+        means = rest.hidden_means(self._draws(_DRAWS_FOR_MEANS, self._random(1)))
+        return rest.engine.to_numpy(means).mean(axis=0, dtype=np.float64)
 
     def draws(self, count: int, random: Random) -> np.ndarray:
-        """Completions of the row."""
-        return self.completed(self._draws(count, random))
-
-    def completed(self, cells: Array) -> np.ndarray:
-        """The row, once for each way of filling its gaps."""
-        rows = np.tile(self.state, (cells.shape[0], 1))
-        rows[:, self.free] = self.rest.engine.to_numpy(cells)
-        return rows
+        """Joint draws of the missing cells."""
+        return self.rest.engine.to_numpy(self._draws(count, random))
 
     def _draws(self, count: int, random: Random) -> Array:
         if self.is_exact:

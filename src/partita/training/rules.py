@@ -21,7 +21,7 @@ _MOST_WEIGHTS = 20_000_000
 _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
 _FEWEST_UPDATES = 5000  # Past these, the first 8 sweeps an update matter more than more updates.
-_MOST_UPDATES_A_REDRAW = 10
+_MOST_UPDATES_A_REDRAW, _PLAIN_REDRAW_SHARE = 10, 0.02
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ def plan(request: Request, rows: Rows, model: Model) -> tuple[Settings, int]:
     )
     cost, redraw_every = fixed + k * per_step, 0
     if request.method is None and model.exact_cost < _MOST_UPDATES_A_REDRAW * cost:
-        redraw_every = math.ceil((model.exact_cost + 2e-4) / cost)
+        # Who sets the rate and the length expects plain PCD's speed.
+        share = 1 if tuned or request.learning_rate is None else _PLAIN_REDRAW_SHARE
+        redraw_every = math.ceil((model.exact_cost + 2e-4) / (share * cost))
     if method == "exact":
         cost = fixed + model.exact_gradient_cost + 3e-4
     n_updates = (request.n_iter or 0) * math.ceil(n_rows / batch_size)

@@ -1,8 +1,6 @@
 """Rectified units: a normal distribution truncated to x >= 0."""
 
-import math
-
-from partita.engine.arrays import Array, namespace, special
+from partita.engine.arrays import Array, namespace, normal_hazard, special
 from partita.engine.device import Random
 from partita.units.gaussian import Gaussian
 
@@ -18,8 +16,7 @@ class ReLU(Gaussian):
     def mean(self, field: Array, precision: Array) -> Array:
         spread = precision**-0.5
         centre = field * spread
-        hazard = math.sqrt(2 / math.pi) / special(field).erfcx(-centre / math.sqrt(2))
-        return spread * (centre + hazard)
+        return spread * (centre + normal_hazard(centre))
 
     def draw(self, field: Array, precision: Array, random: Random) -> Array:
         xp, spread = namespace(field), precision**-0.5

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from partita.data.memory import require_memory
-from partita.data.tables import row_chunks
+from partita.data.memory import require_memory, require_room
+from partita.data.tables import cells, row_chunks
 
 Shape = tuple[int, ...]
 
@@ -189,9 +189,11 @@ def _samples_are_last(name: str, shape: Shape, transpose: bool | None, width: in
 
 def write_array(path: Path, suffix: str, X: Any) -> None:
     """Write a matrix under the name X; .npz and .mat keep a sparse one sparse."""
-    if sparse.issparse(X) and suffix in (".npy", ".h5", ".hdf5"):
-        require_memory(X.shape, X.dtype.itemsize, "The dense matrix")
-        X = X.toarray()
+    if suffix in (".npz", ".mat") and not sparse.issparse(X):
+        require_memory(X.shape, X.dtype.itemsize, f"A matrix in a {suffix} file")
+        X = np.asarray(X)
+    elif suffix not in (".npz", ".mat"):
+        require_room(path, X.shape, X.dtype.itemsize)
     if suffix == ".mat":
         import scipy.io
 
@@ -201,12 +203,15 @@ def write_array(path: Path, suffix: str, X: Any) -> None:
 
         with h5py.File(path, "w") as store:
             dataset = store.create_dataset("X", X.shape, X.dtype)
-            for rows in row_chunks(*X.shape):
-                dataset[rows] = X[rows]
+            for rows in row_chunks(X):
+                dataset[rows] = cells(X, rows)
     else:
         with path.open("wb") as file:  # Given a name, NumPy would add an extension to ".NPY".
             if suffix == ".npy":
-                np.save(file, X, allow_pickle=False)
+                header = {"descr": X.dtype.str, "fortran_order": False, "shape": X.shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                for rows in row_chunks(X):
+                    file.write(cells(X, rows).tobytes())
             elif sparse.issparse(X):
                 sparse.save_npz(file, X)
             else:

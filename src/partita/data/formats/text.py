@@ -117,6 +117,8 @@ def narrow(numbers: np.ndarray) -> np.ndarray:
 
 
 def _numeric_frame(numbers: np.ndarray, names: list[str]) -> pd.DataFrame:
+    if (narrowed := narrow(numbers)) is not numbers:
+        return pd.DataFrame(narrowed, columns=names, dtype=np.int64)
     columns = {j: _whole_as_integers(pd.Series(column)) for j, column in enumerate(numbers.T)}
     return pd.DataFrame(columns).set_axis(names, axis=1)
 
@@ -167,7 +169,7 @@ def write_text(file: TextIO, X: Any, sep: str) -> None:
             file, sep=sep, header=False, index=False, na_rep="NA", lineterminator="\n"
         )
         return
-    for rows in row_chunks(*X.shape):
+    for rows in row_chunks(X):
         block = X[rows].toarray() if sparse.issparse(X) else np.asarray(X[rows])
         whole = block.dtype.kind == "f" and cells.are_whole(block)
         np.savetxt(file, block, "%.0f" if whole else "%s" if block.dtype.kind == "f" else "%d", sep)

@@ -9,7 +9,7 @@ from partita.engine.cpu.primitives import apply_sigmoid, softplus_sum, sum_where
 from partita.engine.cpu.sums import count_blocks, make_lists, update_fields
 from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
 
-_THREADED_WORK = 40_000
+_THREADED_WORK = 150_000
 
 
 def means(

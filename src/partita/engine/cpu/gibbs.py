@@ -21,7 +21,7 @@ from partita.engine.cpu.sums import Lists, count_blocks, make_lists, update_fiel
 from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
 
 REFRESH = 128  # Sweeps between fresh sums of the fields, which end rounding drift.
-THREADED_WORK = 20_000  # Units drawn in a call, below which waking a thread does not pay.
+THREADED_WORK = 80_000  # Units drawn in a call, below which waking a thread does not pay.
 
 
 class Path(NamedTuple):

@@ -127,8 +127,8 @@ def ascend_word(
             start, stop, at = lane * stride, ends[lane], block_at + (word * LANES + lane) * LANES
             if mostly_on >> np.uint64(lane) & np.uint64(1):
                 add_rows(
-                    gradient, 0, hidden_gradient, own_at, means, means_at, -unit, offsets, start,
-                    None, stop,
+                    gradient, 0, hidden_gradient, own_at, means, means_at, unit, offsets, start,
+                    start, stop,
                 )  # fmt: skip
             else:
                 add_rows(

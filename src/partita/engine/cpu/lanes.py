@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 64
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
 
@@ -58,6 +58,9 @@ class Lanes:
 
     def __gt__(self, other: Any) -> "Lanes":
         return self.wrap(self.builder.fcmp_ordered(">", *self.matched(other)))
+
+    def is_nonzero(self) -> "Lanes":
+        return self.wrap(self.builder.icmp_unsigned("!=", *self.matched(0)))
 
     def wrap(self, value: ir.Value) -> "Lanes":
         return Lanes(self.builder, value)
@@ -245,7 +248,7 @@ def _layout(x: Lanes) -> tuple[ir.Type, int, int]:
     return (I32, 23, 127) if x.element == F32 else (I64, 52, 1023)
 
 
-def _polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
+def polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
     value = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         value = value * x + coefficient
@@ -262,14 +265,14 @@ def exp_of_minus_abs(x: Lanes) -> Lanes:
     degree = 6 if x.element == F32 else 12
     taylor = [math.log(2) ** n / math.factorial(n) for n in range(degree + 1)]
     scale = (rounded.viewed(integer) << mantissa_bits).viewed(x.element)
-    return _polynomial(power - (rounded - rounder), taylor) * scale
+    return polynomial(power - (rounded - rounder), taylor) * scale
 
 
 def log1p(x: Lanes) -> Lanes:
     """log(1 + x) for x in [0, 1], by the series of artanh."""
     ratio = x / (x + 2)
     terms = 7 if x.element == F32 else 16
-    return ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    return ratio * polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
 
 
 def frexp(x: Lanes) -> tuple[Lanes, Lanes]:

@@ -1,12 +1,13 @@
 """The kernels' layouts: states as bits, and weights as aligned tiles of 64 columns."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+from numba import types
 
-from partita.engine.cpu.compiler import helper
-from partita.engine.cpu.lanes import LANES
+from partita.engine.cpu.compiler import helper, kernel
+from partita.engine.cpu.lanes import I8, LANES, Lanes, Memory, lanewise
 
 OFF = -1e30
 """A bias that keeps a padding unit off."""
@@ -19,19 +20,21 @@ def n_words(n_units: int) -> int:
 def pack(states: Any) -> np.ndarray:
     """Rows of 0 and 1, dense or CSR, as words of 64 bits."""
     n_rows, width = states.shape
-    octets = np.zeros((n_rows, 8 * n_words(width)), np.uint8)
-    if scipy.sparse.issparse(states):
-        rows = np.repeat(np.arange(n_rows), np.diff(states.indptr))
-        bits = (states.data != 0) << (states.indices & 7).astype(np.uint8)
-        np.add.at(octets.reshape(-1), rows * octets.shape[1] + (states.indices >> 3), bits)
+    if isinstance(states, np.ndarray):
+        words = np.empty((n_rows, n_words(width)), np.uint64)
+        cells = states if states.dtype.itemsize == 1 else states != 0
+        _pack(np.ascontiguousarray(cells).view(np.uint8), words)
     else:
-        bits = states if states.dtype.itemsize == 1 else states != 0
-        octets[:, : -(-width // 8)] = np.packbits(bits, axis=1, bitorder="little")
-    return octets.view(np.uint64)
+        words = np.zeros((n_rows, n_words(width)), np.uint64)
+        _pack_sparse(states.indptr.astype(np.int64), states.indices, states.data != 0, words)
+    return words
 
 
 def unpack(words: np.ndarray, width: int) -> np.ndarray:
-    return np.unpackbits(words.view(np.uint8), axis=1, count=width, bitorder="little")
+    # Each row's last word spills into the next row, and the last row's into the extra room.
+    cells = np.empty(len(words) * width + LANES, np.uint8)
+    _unpack(words, width, cells)
+    return cells[:-LANES].reshape(len(words), width)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> np.ndarray:
@@ -55,17 +58,21 @@ def tiled(matrix: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
     """``matrix[row, 64 * tile + lane]`` at ``[tile, row, lane]``, padded with zeros both ways."""
     n_rows, n_columns = matrix.shape
     tiles = aligned((n_words(n_columns), n_words(n_rows) * LANES, LANES), dtype)
-    for number, tile in enumerate(tiles):
-        columns = matrix[:, number * LANES : (number + 1) * LANES]
-        tile[:n_rows, : columns.shape[1]] = columns
+    for plain, tile in _matching_parts(matrix, tiles):
+        tile[:] = plain
     return tiles
 
 
 def untile(tiles: np.ndarray, matrix: np.ndarray) -> None:
     """Copy tiles back into ``matrix``."""
+    for plain, tile in _matching_parts(matrix, tiles):
+        plain[:] = tile
+
+
+def _matching_parts(matrix: np.ndarray, tiles: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     for number, tile in enumerate(tiles):
         columns = matrix[:, number * LANES : (number + 1) * LANES]
-        columns[:] = tile[: len(matrix), : columns.shape[1]]
+        yield columns, tile[: len(matrix), : columns.shape[1]]
 
 
 @helper
@@ -73,3 +80,44 @@ def scratch(size: int, dtype: Any = np.float32) -> np.ndarray:
     """Uninitialised numbers that start on a cache line."""
     raw = np.empty(size + 32, dtype)
     return raw[-np.int64(raw.ctypes.data) % 64 // raw.itemsize :]
+
+
+@kernel
+def _pack(cells: np.ndarray, words: np.ndarray) -> None:
+    width = cells.shape[1]
+    for row in range(len(words)):
+        for word in range(words.shape[1]):
+            at, count = row * width + word * LANES, min(LANES, width - word * LANES)
+            bits = np.uint64(0)
+            if at + LANES <= cells.size:
+                bits = _load_bits(cells, at) & ~np.uint64(0) >> np.uint64(LANES - count)
+            else:
+                for bit in range(count):
+                    bits |= np.uint64(cells[row, word * LANES + bit] != 0) << np.uint64(bit)
+            words[row, word] = bits
+
+
+@kernel
+def _pack_sparse(ends: np.ndarray, columns: np.ndarray, on: np.ndarray, words: np.ndarray) -> None:
+    for row in range(len(words)):
+        for entry in range(ends[row], ends[row + 1]):
+            words[row, columns[entry] >> 6] |= np.uint64(on[entry]) << np.uint64(
+                columns[entry] & 63
+            )
+
+
+@kernel
+def _unpack(words: np.ndarray, width: int, cells: np.ndarray) -> None:
+    for row in range(len(words)):
+        for word in range(words.shape[1]):
+            _store_bits(cells, row * width + word * LANES, words[row, word])
+
+
+@lanewise(types.uint64)
+def _load_bits(cells: Memory, at: Lanes) -> Lanes:
+    return cells.load(at).is_nonzero().packed()
+
+
+@lanewise()
+def _store_bits(cells: Memory, at: Lanes, word: Lanes) -> None:
+    cells.store(at, word.unpacked().to(I8) & 1)

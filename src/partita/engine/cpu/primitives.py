@@ -38,7 +38,10 @@ def add_rows(
     middle: Lanes | None,
     last: Lanes,
 ) -> None:
-    """out = start + unit * the listed rows of a tile; those from ``middle`` on are taken away."""
+    """out = start + unit * the listed rows of a tile; those from ``middle`` on are taken away.
+
+    Only a 16-bit tile has a ``unit``. Floats are added one by one, however a list is cut up.
+    """
     rounded = tiles.element == I16
     runs = [(first, last, operator.add)]
     if middle is not None:
@@ -46,7 +49,8 @@ def add_rows(
     # Two 16-bit numbers share each word, as ``store_row`` leaves them. Summing the words, and
     # apart from them their high halves, gives both sums with no unpacking.
     shape = (_HALF, I32) if rounded else (LANES, None)
-    total, highs = (Accumulator(tiles.load(0, *shape).like(0)) for _ in range(2))
+    zero = tiles.load(0, *shape).like(0)
+    total, highs = Accumulator(zero if rounded else start.load(start_at)), Accumulator(zero)
     net_count = first.to(I32).like(0)
     for begin, end, combine in runs:
         with loop(begin, end) as entry:
@@ -58,7 +62,8 @@ def add_rows(
     sums = total.lanes
     if rounded:
         sums = (sums - (highs.lanes << 16) - net_count * _LOW_OFFSET).joined(highs.lanes).to(F32)
-    out.store(out_at, sums * unit + start.load(start_at))
+        sums = sums * unit + start.load(start_at)
+    out.store(out_at, sums)
 
 
 @lanewise(types.float32)

@@ -12,15 +12,17 @@ from partita.engine.cpu.primitives import add_rows, count_bits, prefetch_row
 # A row's fields start from those of its previous state, of no unit on, or of every unit on.
 _PREVIOUS, _NONE, _ALL = range(3)
 _BLOCK = 128  # Rows that share a tile while it is in cache.
-_MOST_AHEAD = 16
 _BLOCK_CELLS = 1 << 21
+_MOST_AHEAD = 16
+_SPAN = 16  # Words whose weight rows stay in the second cache.
+_NEAREST_CACHE = 32768
 _OFFSETS_IN_BYTE = np.array(
     [sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.int16
 ) * np.int16(LANES)
 
 
 class Lists(NamedTuple):
-    """Row n adds the weight rows listed from ``ends[2n]``, and takes away those that follow."""
+    """For each span of words and each row in turn, the weight rows to add and to take away."""
 
     offsets: np.ndarray
     ends: np.ndarray
@@ -35,11 +37,10 @@ def count_blocks(n_rows: int, width: int, n_threads: int) -> int:
 
 @helper
 def make_lists(block: int, width: int) -> Lists:
-    size = (block // 2 + 2) * width
     return Lists(
-        np.empty(size, np.int32),
-        np.empty(2 * block + 1, np.int32),
-        np.empty(block, np.int32),
+        np.empty((block // 2 + 2) * width, np.int32),
+        np.empty(2 * (block + 1) * (width // LANES) + 1, np.int32),
+        np.empty(block + 1, np.int32),
     )
 
 
@@ -59,38 +60,47 @@ def update_fields(
     ``fields`` has room for one row more.
     """
     offsets, ends, origins = lists
-    n_rows, width = len(states), states.shape[1] * LANES
-    needs_all = _list_changes(states, previous, afresh, lists)
-    end = ends[2 * n_rows]
-    # Where most of a tile will be read, the next one is fetched meanwhile.
-    n_ahead = min(_MOST_AHEAD, width // n_rows) if afresh and end > width else 0
-    for row in range(width if needs_all else 0):
-        offsets[end + row] = row * LANES
+    (n_rows, n_words), span = states.shape, _SPAN
+    n_listed, needs_all = _choose_origins(states, previous, afresh, origins)
+    if afresh and tiles.itemsize > 2 and n_listed > 16 * n_rows * n_words:
+        span = _NEAREST_CACHE // (LANES * LANES * tiles.itemsize)
+    # The extra row has every unit on.
+    n_sums, spare = n_rows + needs_all, n_rows * len(bias)
+    _list_changes(states, previous, span, n_sums, n_listed < n_rows * n_words // 2, lists)
+    # Where most weight rows will be read, the next span is fetched meanwhile.
+    n_ahead = 0
+    if afresh and tiles.itemsize == 2 and n_listed > n_words * LANES:
+        n_ahead = min(_MOST_AHEAD, min(span, n_words) * LANES // n_rows)
     for tile in range(len(tiles)):
-        tile_at, own, spare = tile * tiles.shape[1] * LANES, tile * LANES, n_rows * len(bias)
-        if needs_all:
-            add_rows(
-                fields, spare, bias, own, tiles, tile_at, unit, offsets, end, None, end + width
-            )
-        for row in range(n_rows):
-            at, first, last = row * len(bias) + own, ends[2 * row], ends[2 * row + 2]
-            for ahead in range(row * n_ahead, (row + 1) * n_ahead if tile + 1 < len(tiles) else 0):
-                prefetch_row(tiles, tile_at + (width + ahead) * LANES)
-            if origins[row] == _NONE:
-                add_rows(fields, at, bias, own, tiles, tile_at, unit, offsets, first, None, last)
-            else:
-                origin, middle = at if origins[row] == _PREVIOUS else spare, ends[2 * row + 1]
-                add_rows(
-                    fields, at, fields, origin, tiles, tile_at, unit, offsets, first, middle, last
-                )
+        tile_at, own, end = tile * tiles.shape[1] * LANES, tile * LANES, 0
+        for word in range(0, n_words, span):
+            ahead = tile_at + min(word + span, n_words) * LANES * LANES
+            for row in range(n_sums):
+                for _ in range(n_ahead):
+                    prefetch_row(tiles, ahead)
+                    ahead += LANES
+                at = row * len(bias) + own
+                first, middle, last = ends[end], ends[end + 1], ends[end + 2]
+                end += 2
+                if word == 0 and origins[row] != _PREVIOUS:
+                    add_rows(
+                        fields, at, bias, own, tiles, tile_at, unit, offsets, first, middle, last
+                    )
+                else:
+                    add_rows(
+                        fields, at, fields, at, tiles, tile_at, unit, offsets, first, middle, last
+                    )
+        for row in range(n_rows if needs_all else 0):
+            if origins[row] == _ALL:
+                _add_difference(fields, row * len(bias) + own, spare + own, bias, own)
 
 
 @helper
-def _list_changes(states: np.ndarray, previous: np.ndarray, afresh: bool, lists: Lists) -> bool:
-    """List each row's changes from its nearest origin, and say whether any starts from all on."""
-    offsets, ends, origins = lists
-    n_words, count, needs_all = states.shape[1], 0, False
-    ends[0] = 0
+def _choose_origins(
+    states: np.ndarray, previous: np.ndarray, afresh: bool, origins: np.ndarray
+) -> tuple[int, bool]:
+    """Give each row its nearest origin; count the changes, and say if any starts from all on."""
+    n_words, total, needs_all = states.shape[1], 0, False
     for row in range(len(states)):
         n_on = n_changed = 0
         for word in range(n_words):
@@ -101,17 +111,40 @@ def _list_changes(states: np.ndarray, previous: np.ndarray, afresh: bool, lists:
         if not afresh and n_changed < n_listed:
             origin, n_listed = _PREVIOUS, n_changed
         origins[row] = origin
+        total += n_listed
         needs_all |= origin == _ALL
-        # Skipping empty words pays only where the branch can be foreseen.
-        skips = 2 * n_listed < n_words
-        for away in range(2):
-            for word in range(0 if origin == (_NONE if away else _ALL) else n_words):
-                start = previous[row, word] if origin == _PREVIOUS else np.uint64(-(origin == _ALL))
-                bits = start & ~states[row, word] if away else states[row, word] & ~start
-                if bits | np.uint64(not skips):
-                    count = _append(offsets, count, bits, word * LANES, _OFFSETS_IN_BYTE)
-            ends[2 * row + away + 1] = count
-    return needs_all
+    origins[len(states)] = _NONE
+    return total, needs_all
+
+
+@helper
+def _list_changes(
+    states: np.ndarray, previous: np.ndarray, span: int, n_sums: int, skips: bool, lists: Lists
+) -> None:
+    """``skips`` passes over empty words, which pays only where the branch can be foreseen."""
+    offsets, ends, origins = lists
+    (n_rows, n_words), count, end, every = states.shape, 0, 0, ~np.uint64(0)
+    ends[0] = 0
+    for first in range(0, n_words, span):
+        for row in range(n_sums):
+            origin = origins[row]
+            for away in range(2):
+                is_empty = origin == (_NONE if away else _ALL)
+                for word in range(first, first if is_empty else min(first + span, n_words)):
+                    new = states[row, word] if row < n_rows else every
+                    old = previous[row, word] if origin == _PREVIOUS else every * np.uint64(away)
+                    bits = old & ~new if away else new & ~old
+                    if bits | np.uint64(not skips):
+                        count = _append(offsets, count, bits, word * LANES, _OFFSETS_IN_BYTE)
+                end += 1
+                ends[end] = count
+
+
+@lanewise()
+def _add_difference(
+    fields: Memory, at: Lanes, other_at: Lanes, bias: Memory, bias_at: Lanes
+) -> None:
+    fields.store(at, fields.load(at) + (fields.load(other_at) - bias.load(bias_at)))
 
 
 @lanewise(types.int64)

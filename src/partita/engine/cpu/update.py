@@ -19,7 +19,7 @@ from partita.engine.cpu.primitives import apply_sigmoid, hashed, store_row
 from partita.engine.cpu.sums import count_blocks, update_fields
 from partita.engine.cpu.threads import Tasks, claim_in_phases, finish, run_tasks
 
-_THREADED_WORK = 12_000  # Units drawn or projected in an update, below which sharing does not pay.
+_THREADED_WORK = 120_000  # Units drawn or projected in an update, below which sharing does not pay.
 
 
 class Updates(NamedTuple):

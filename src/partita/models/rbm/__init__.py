@@ -43,7 +43,7 @@ def start_from_data(
     mean, square = moments
     variance = np.maximum(square - mean**2, np.maximum(visible.min_variance, 1e-12))
     precision = np.where(visible.real, 1 / variance, 0)
-    weights = random.host.standard_normal((visible.size, hidden.size), dtype=np.float32)
+    weights = Random(random.host).normal((visible.size, hidden.size), np.float32)
     total_variance = max(1.0, np.where(visible.real, 1, variance).sum())
     spread, hidden_bias = _START_SPREAD, 0.0
     if not hidden.is_discrete:

@@ -59,8 +59,7 @@ class Enumeration:
     def negative_phase(self) -> Array:
         """The gradient of log Z."""
         model, xp = self.model, self.model.engine.xp
-        masses = np.concatenate(list(self.log_masses()))
-        probabilities = np.exp(masses - _log_total(masses))
+        probabilities = self._probabilities()
         variance = 1 / xp.where(model.precision > 0, model.precision, xp.inf)
         total, start = 0.0, 0
         for states in self._all_states():
@@ -72,6 +71,20 @@ class Enumeration:
                 means = model.visible_means(states)
                 total += model.summed_statistics(means, states, weights, variance)
         return total
+
+    def visible_mean(self) -> Array:
+        if not self.over_visible:
+            return self.model.split(self.negative_phase()).visible_bias
+        rest, means = self._probabilities(), []
+        for site in self.layer.sites[::-1]:  # The last site is the highest digit.
+            table = rest.reshape(2 if site.kind == "binary" else site.width, -1)
+            rest = table.sum(axis=0)
+            means.append(table[-site.width :].sum(axis=1))
+        return self.model.floats(np.concatenate(means[::-1]))
+
+    def _probabilities(self) -> np.ndarray:
+        masses = np.concatenate(list(self.log_masses()))
+        return np.exp(masses - _log_total(masses))
 
     def _all_states(self) -> Iterator[Array]:
         for chunk in chunks(self.layer.n_states, self.layer.size + self.other.size, 1 << 18):
@@ -101,6 +114,9 @@ class Normal:
         noise = random.normal((count, self.model.hidden.size), self.model.dtype)
         return self.model.draw_visible(self.mean + noise @ self.root.T, random)
 
+    def visible_mean(self) -> Array:
+        return self.model.visible_means(self.mean[None])[0]
+
     def negative_phase(self) -> Array:
         # The statistics are quadratic, so 2H points with the right two moments are exact.
         model, size = self.model, self.model.hidden.size
@@ -124,6 +140,13 @@ def cost(model: Bipartite, gradient: bool = False) -> float:
     if _is_fusable(model) and not gradient:
         return 2**layer.log2_states * (other.size + 150) * _FUSED_COST
     return 2**layer.log2_states * (other.size + layer.size) * _GENERIC_COST
+
+
+def mean_cost(model: Bipartite) -> float:
+    """The same for the visible layer's mean."""
+    if model.is_discrete and _smaller_and_other(model)[0] is model.visible:
+        return cost(model) + _GENERIC_COST * 2 ** min(model.visible.log2_states, 64)
+    return cost(model, gradient=True)
 
 
 def _smaller_and_other(model: Bipartite) -> tuple[Layer, Layer]:

@@ -15,7 +15,7 @@ from partita.engine.device import Random
 from partita.engine.rows import Batch, Batches, has_grey
 from partita.models.rbm import ascent
 from partita.models.rbm.core import Bipartite
-from partita.models.rbm.generic import GenericRBM
+from partita.models.rbm.generic import LARGEST_SANE_WEIGHT, GenericRBM
 from partita.models.rbm.temperatures import Independent, Temperatures
 
 # Ctrl-C waits for a kernel, so one call reads at most this many weights, were all units on.
@@ -174,6 +174,11 @@ class FusedRBM(GenericRBM):
             memory.hidden_centre[:] = learner.hidden_centre[: self.hidden.size]
             if not self.couplings.is_current:
                 del self.couplings
+
+    def has_diverged(self) -> bool:
+        # A weight that is not a number spreads to its biases.
+        biases = self.visible_bias.sum() + self.hidden_bias.sum()
+        return not (np.isfinite(biases) and self.couplings.largest.max() < LARGEST_SANE_WEIGHT)
 
     def _padded_hidden_bias(self) -> np.ndarray:
         return padded(self.hidden_bias, OFF, self.dtype)

@@ -15,7 +15,7 @@ from partita.units.layer import Layer
 
 _CLIMB_STEPS = 12
 _RANDOM_STARTS, _UNIT_STARTS = 64, 256
-_LARGEST_SANE_WEIGHT = 500.0
+LARGEST_SANE_WEIGHT = 500.0
 
 
 class GenericRBM(Bipartite):
@@ -45,9 +45,15 @@ class GenericRBM(Bipartite):
     def exact_gradient_cost(self) -> float:
         return exact.cost(self, gradient=True)
 
-    def exact_means(self) -> tuple[Array, Array]:
-        """E[v] and E[h] under the model."""
-        return self.split(exact.solver(self).negative_phase())[1:3]
+    @property
+    def exact_mean_cost(self) -> float:
+        return exact.mean_cost(self)
+
+    def exact_mean(self) -> Array:
+        return exact.solver(self).visible_mean()
+
+    def exact_hidden_mean(self) -> Array:
+        return self.split(exact.solver(self).negative_phase()).hidden_bias
 
     def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple["GenericRBM", float]:
         xp, columns = self.engine.xp, self.engine.asarray(np.flatnonzero(free))
@@ -168,7 +174,7 @@ class GenericRBM(Bipartite):
     def has_diverged(self) -> bool:
         xp = self.engine.xp
         largest = xp.max(xp.abs(self.weights), axis=1) / xp.clip(self.precision, 1.0, None)
-        return not (xp.all(xp.isfinite(self.parameters)) and xp.max(largest) < _LARGEST_SANE_WEIGHT)
+        return not (xp.all(xp.isfinite(self.parameters)) and xp.max(largest) < LARGEST_SANE_WEIGHT)
 
 
 def fastest_kind(visible: Layer, hidden: Layer) -> type[GenericRBM]:
