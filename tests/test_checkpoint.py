@@ -10,7 +10,7 @@ import truth
 from partita import RBM
 from partita.data.atomic import replacing
 from partita.estimators import checkpoints
-from partita.training.run import Run
+from partita.training.settings import Settings
 
 X = truth.clustered_rows(300, 40)
 
@@ -25,7 +25,7 @@ def stop_after(monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN", 0)
     monkeypatch.setattr(checkpoints, "_MOST_TIME_SHARE", np.inf)
     monkeypatch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.005)
-    update = Run.update
+    rule = Settings.rule
 
     def arrange(n_updates, error=Killed):
         count = itertools.count()
@@ -33,9 +33,9 @@ def stop_after(monkeypatch):
         def counted(*arguments):
             if next(count) == n_updates:
                 raise error
-            return update(*arguments)
+            return rule(*arguments)
 
-        monkeypatch.setattr(Run, "update", counted)
+        monkeypatch.setattr(Settings, "rule", counted)
 
     return arrange
 

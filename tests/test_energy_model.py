@@ -248,12 +248,12 @@ def test_weights_are_saved_without_pickle(tmp_path, domain, device):
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    X, update = blob(320), Run.update
+    X, update = blob(320), Run.advance
     model = EnergyModel(perceptron(2, 8), n_iter=3, sampler="mala", random_state=0)
     expected = clone(model).fit(X).free_energy(X)
 
     def interrupted(run, *arguments):
-        if run.n_updates == 50:
+        if run.n_updates >= 50:
             raise KeyboardInterrupt
         return update(run, *arguments)
 
@@ -261,7 +261,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "_SECONDS_BETWEEN", 0)
         patch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.01)
-        patch.setattr(Run, "update", interrupted)
+        patch.setattr(Run, "advance", interrupted)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X)
     assert model.checkpoint.exists()

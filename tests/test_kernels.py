@@ -235,3 +235,18 @@ def test_fields_of_a_wide_layer_do_not_depend_on_neighbours(n_hidden):
     last = generic.ladder().log_ratio(before, np.full(150, 0.75), np.ones(150))
     np.testing.assert_allclose(weights - earlier, last, atol=5e-4)
     assert (ends != before).any()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_update_moves_its_chains_by_k_sweeps(restart):
+    fused, _, states = both([BIT] * 150 + [Site("categorical", 5)], 130)
+    data = Batches(states, np.arange(60)[None], np.ones((1, 60)))
+    chains, memory = (
+        states[:60] if restart else states[60:],
+        fused.start_ascent(states[0], False, 0),
+    )
+    random = Engine().random(0)
+    with mock.patch.object(type(random), "key", lambda self: int(self.keys(1)[0])):
+        expected = fused.step(chains, Engine().random(0), 3)
+    moved = fused.ascend_through(data, None if restart else chains, 3, [Rule(0.1)], memory, random)
+    np.testing.assert_array_equal(moved, expected)

@@ -77,6 +77,7 @@ def test_training_does_not_read_gaps_as_zeros():
     )
 
 
+@pytest.mark.full_effort
 def test_a_table_comes_back_in_its_own_terms():
     rng = np.random.default_rng(0)
     kind = rng.integers(3, size=600)

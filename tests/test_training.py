@@ -60,14 +60,16 @@ def test_a_centred_step_does_not_depend_on_which_state_is_called_1():
 @pytest.mark.parametrize("k", [1, 3])
 def test_textbook_cd_follows_a_literal_loop(k, monkeypatch):
     """Given the same draws, that is; the draws' law is tested with the model."""
-    calls, step = [], FusedRBM.step
+    calls, ascend_through = [], FusedRBM.ascend_through
 
-    def spy(model, states, random, n_steps):
-        parameters = [np.array(part, float) for part in model.split(model.parameters)[:3]]
-        calls.append((parameters, states, step(model, states, random, n_steps), n_steps))
-        return calls[-1][2]
+    def spy(model, data, chains, n_steps, rules, *rest):
+        for order, weights, rule in zip(data.order, data.weights, rules, strict=True):
+            parameters = [np.array(part, float) for part in model.split(model.parameters)[:3]]
+            batch = data._replace(order=order[None], weights=weights[None])
+            moved = ascend_through(model, batch, chains, n_steps, [rule], *rest)
+            calls.append((parameters, data.states[order], moved, n_steps))
 
-    monkeypatch.setattr(FusedRBM, "step", spy)
+    monkeypatch.setattr(FusedRBM, "ascend_through", spy)
     rbm = RBM(4, method="cd", k=k, n_iter=3, batch_size=20, random_state=0, **TEXTBOOK).fit(X)
     W, b, c = calls[0][0]
     for _, v0, vk, n_steps in calls:

@@ -6,8 +6,8 @@ import truth
 from scipy.special import logsumexp
 
 from partita import RBM, compare
-from partita.training import tuner
 from partita.training.run import Run
+from partita.training.state import Training
 
 ROWS = truth.clustered_rows(3000, 30)
 X, HELD_OUT = ROWS[:1000], ROWS[1000:]
@@ -52,10 +52,10 @@ def test_what_is_set_is_obeyed():
 
 @pytest.mark.parametrize("when", [0.4, 0.999])
 def test_a_collapse_is_undone(monkeypatch, when):
-    adapt, done = tuner.adapt_penalty, []
+    average_in, done = Training.average_in, []
 
-    def sabotage(training, *rest):
-        adapt(training, *rest)
+    def sabotage(training):
+        average_in(training)
         if not done and training.position >= when * training.n_updates:
             done.append(training.settings.learning_rate)
             run = training.run
@@ -63,7 +63,7 @@ def test_a_collapse_is_undone(monkeypatch, when):
             run.model.visible_bias += 10
             training.average, training.n_averaged = None, 0
 
-    monkeypatch.setattr(tuner, "adapt_penalty", sabotage)
+    monkeypatch.setattr(Training, "average_in", sabotage)
     rbm = RBM(random_state=0).fit(X)
     assert "collapsed" in events(rbm)
     assert rbm.settings_["learning_rate"] < done[0]
@@ -72,13 +72,13 @@ def test_a_collapse_is_undone(monkeypatch, when):
 
 @pytest.mark.parametrize("own_split", [True, False])
 def test_only_rows_that_it_held_out_itself_rejoin(monkeypatch, own_split):
-    sizes, update = [], Run.update
+    sizes, update = [], Run.advance
 
     def spy(run, rows, *rest):
         sizes.append(len(rows))
         return update(run, rows, *rest)
 
-    monkeypatch.setattr(Run, "update", spy)
+    monkeypatch.setattr(Run, "advance", spy)
     RBM(4, random_state=0, effort="fast").fit(X, X_val=None if own_split else HELD_OUT)
     assert (sizes[0], sizes[-1]) == ((800, 1000) if own_split else (1000, 1000))
 

@@ -13,7 +13,8 @@ from partita.models.rbm.core import Bipartite
 from partita.models.rbm.temperatures import Independent, Temperatures, own_biases, resembling
 from partita.units.layer import Layer
 
-_CLIMB_STEPS = 12
+_CLIMB_STEPS, _SETTLED_FIELD = 12, 0.01
+_CLIMB_CELLS = 1 << 23  # Enough rows that a wide model's weights are read only a few times.
 _RANDOM_STARTS, _UNIT_STARTS = 64, 256
 LARGEST_SANE_WEIGHT = 500.0
 
@@ -100,11 +101,13 @@ class GenericRBM(Bipartite):
 
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         xp, tops, bounds = self.engine.xp, [], []
-        for chunk in chunks(states.shape[0], self.width):
+        for chunk in chunks(states.shape[0], self.width, _CLIMB_CELLS):
             field = self.hidden_field(states[chunk])
             for _ in range(_CLIMB_STEPS):
                 means = self.hidden.mean(field, self.hidden_precision)
-                field = self.hidden_field(self.visible_means(means))
+                before, field = field, self.hidden_field(self.visible_means(means))
+                if xp.max(xp.abs(field - before)) < _SETTLED_FIELD:
+                    break
             bounds.append(self.mean_field_bound(field))
             hidden = self.hidden.draw(field, self.hidden_precision, random)
             tops.append(self.draw_visible(hidden, random))

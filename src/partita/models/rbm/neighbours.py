@@ -1,6 +1,7 @@
 """The states one change away from a row: mutation effects and the pseudo-likelihood."""
 
 import numpy as np
+import scipy.sparse
 
 from partita.engine.arrays import Array, chunks
 from partita.engine.cpu import enumeration
@@ -14,10 +15,11 @@ def log_gains(model: Bipartite, states: Array) -> np.ndarray:
     """
     model, visible, to_numpy = model.in_double(), model.visible, model.engine.to_numpy
     states = model.floats(states)
-    fields = model.hidden_field(states)
     on, bias = to_numpy(states) > 0, to_numpy(model.visible_bias)
     weights = model.weights
     if model.engine.fused and visible.is_binary and model.hidden.is_binary:
+        # Unlike BLAS, a sparse product adds in the same order whatever the other rows.
+        fields = scipy.sparse.csr_array(on) @ weights + model.hidden_bias
         gains = enumeration.flip_gains(weights, fields, on, model.engine.n_threads)
         if gains is not None:
             return gains + np.where(on, -bias, bias)
@@ -25,6 +27,7 @@ def log_gains(model: Bipartite, states: Array) -> np.ndarray:
         np.empty(on.shape),
         np.repeat(np.arange(len(visible.sites)), np.diff(visible.bounds)),
     )
+    fields = model.hidden_field(states)
     before = to_numpy(model.hidden.log_normaliser(fields, model.hidden_precision))
     for row, active in enumerate(on):
         # Each change adds one row of weights, takes one away, or both.
