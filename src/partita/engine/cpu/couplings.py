@@ -11,7 +11,7 @@ import numpy as np
 from partita.engine.cpu.compiler import helper, kernel
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import aligned, scratch
-from partita.engine.cpu.primitives import store_row, transpose_16
+from partita.engine.cpu.primitives import store_rows, transpose_16
 
 LARGEST_INTEGER = 32766  # Leaves room for rounding up.
 _COARSEST_UNIT = 2.0**-11
@@ -70,11 +70,8 @@ def copy_block(
     for row in range(0, LANES, 16):
         for column in range(0, LANES, 16):
             transpose_16(turned, column * LANES + row, weights, up_at + row * LANES + column)
-    largest = np.float32(0)
-    for at in range(0, LANES * LANES, LANES):
-        largest = max(largest, store_row(up, up_at + at, weights, up_at + at, factor, 0.0))
-        store_row(down, down_at + at, turned, at, factor, 0.0)
-    return largest
+    store_rows(down, down_at, turned, 0, LANES, factor, 0.0)
+    return store_rows(up, up_at, weights, up_at, LANES, factor, 0.0)
 
 
 @helper

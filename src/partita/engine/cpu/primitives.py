@@ -46,7 +46,7 @@ def add_rows(
     runs = [(first, last, operator.add)]
     if middle is not None:
         runs = [(first, middle, operator.add), (middle, last, operator.sub)]
-    # Two 16-bit numbers share each word, as ``store_row`` leaves them. Summing the words, and
+    # Two 16-bit numbers share each word, as ``store_rows`` leaves them. Summing the words, and
     # apart from them their high halves, gives both sums with no unpacking.
     shape = (_HALF, I32) if rounded else (LANES, None)
     zero = tiles.load(0, *shape).like(0)
@@ -67,21 +67,30 @@ def add_rows(
 
 
 @lanewise(types.float32)
-def store_row(
-    tiles: Memory, at: Lanes, source: Memory, source_at: Lanes, factor: Lanes, dither: Lanes
+def store_rows(
+    tiles: Memory,
+    at: Lanes,
+    source: Memory,
+    source_at: Lanes,
+    n_rows: Lanes,
+    factor: Lanes,
+    dither: Lanes,
 ) -> Lanes:
-    """Store source * factor as a row of a tile, and return the source's largest size.
+    """Store source * factor as rows of a tile, and return the source's largest size.
 
-    In a 16-bit tile it is rounded, after adding ``dither``.
+    In a 16-bit tile they are rounded, after adding ``dither``.
     """
-    row = source.load(source_at)
-    if tiles.element == I16:
-        # Adding a huge number rounds, and leaves the integer in the low bits.
-        low, high = (row * factor + dither + 1.5 * 2**23).viewed(I32).halves()
-        tiles.store(at, (low ^ _LOW_OFFSET) & 0xFFFF | high << 16)
-    else:
-        tiles.store(at, row * factor)
-    return row.call("fabs").total(Lanes.at_least)
+    largest = Accumulator(source.load(source_at).like(0))
+    with loop(0, n_rows * LANES, LANES) as offset:
+        row = source.load(source_at + offset)
+        largest.lanes = largest.lanes.at_least(row.call("fabs"))
+        if tiles.element == I16:
+            # Adding a huge number rounds, and leaves the integer in the low bits.
+            low, high = (row * factor + dither + 1.5 * 2**23).viewed(I32).halves()
+            tiles.store(at + offset, (low ^ _LOW_OFFSET) & 0xFFFF | high << 16)
+        else:
+            tiles.store(at + offset, row * factor)
+    return largest.lanes.total(Lanes.at_least)
 
 
 @lanewise(types.float64)

@@ -15,7 +15,7 @@ from partita.engine.cpu.gibbs import Path, Sites, Workspace, make_workspace, swe
 from partita.engine.cpu.gradient import Learner, Statistics
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import aligned
-from partita.engine.cpu.primitives import apply_sigmoid, hashed, store_row
+from partita.engine.cpu.primitives import apply_sigmoid, hashed, store_rows
 from partita.engine.cpu.sums import count_blocks, update_fields
 from partita.engine.cpu.threads import Tasks, claim_in_phases, finish, run_tasks
 
@@ -117,7 +117,7 @@ def _project(
         for tile in range(len(means)):
             at = (row - start) * len(bias) + tile * LANES
             apply_sigmoid(fields, at)
-            store_row(means, (tile * means.shape[1] + row) * LANES, fields, at, factor, dither)
+            store_rows(means, (tile * means.shape[1] + row) * LANES, fields, at, 1, factor, dither)
 
 
 @kernel
