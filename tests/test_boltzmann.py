@@ -127,7 +127,7 @@ def test_gaps_are_summed_out_filled_and_drawn():
     np.testing.assert_allclose(model.impute_proba(row).to_numpy()[0], given @ states, atol=1e-12)
     np.testing.assert_array_equal(model.impute(row)[0], given @ states > 0.5)
     assert fits_distribution(numbers(model.sample(5000, given=row, random_state=0)), given)
-    with pytest.raises(ValueError, match="without NaN"):
+    with pytest.raises(ValueError, match="contains NaN"):
         model.pseudo_likelihood(row)
 
 

@@ -110,9 +110,12 @@ def test_every_negative_phase_learns(method):
 def test_tempering_keeps_the_shares_of_far_modes_where_plain_chains_lose_them():
     rows = np.repeat([[0] * 16, [1] * 16], [700, 300], axis=0)
     params = {"k": 2, "n_iter": 150, "batch_size": 100, "n_chains": 200, "learning_rate": 0.05}
+    fits = (
+        [RBM(8, method=method, random_state=seed, **params).fit(rows) for seed in range(5)]
+        for method in ("ptt", "pt", "pcd")
+    )
     trajectory, temperatures, plain = (
-        abs(truth.visible_means(RBM(8, method=m, random_state=0, **params).fit(rows)).mean() - 0.3)
-        for m in ("ptt", "pt", "pcd")
+        np.mean([abs(truth.visible_means(rbm).mean() - 0.3) for rbm in models]) for models in fits
     )
     assert trajectory < 0.04
     # Temperatures cross so sharp a transition too rarely to remove the whole error.

@@ -126,11 +126,12 @@ def test_nltcs(data_dir):
     assert RBM(effort="fast", random_state=0).fit(data["train"]).score(data["valid"]) > -6.0
 
 
-def test_far_clusters_get_the_shares_of_the_data():
+@pytest.mark.parametrize("seed", range(3))
+def test_far_clusters_get_the_shares_of_the_data(seed):
     rng = np.random.default_rng(0)
     centres, shares = rng.random((3, 150)) < 0.5, [0.6, 0.3, 0.1]
-    rows = np.repeat(centres, [1200, 600, 200], axis=0) ^ (rng.random((2000, 150)) < 0.2)
-    rbm = RBM(40, random_state=0).fit(rows)
+    rows = np.repeat(centres, [1200, 600, 200], axis=0) ^ (rng.random((2000, 150)) < 0.12)
+    rbm = RBM(40, random_state=seed).fit(rows)
     assert "leaps" in events(rbm)
     assert "balanced" in events(rbm)
     nearest = (rbm.sample(1500)[:, None] != centres).sum(axis=2).argmin(axis=1)

@@ -30,6 +30,7 @@ def score(
     import pandas as pd
 
     from partita import UnreliableEstimateError, compare
+    from partita.estimators.density import GreyLevelsWarning
 
     fitted = compute.load(model, "log_likelihood")
     other = against and compute.load(against, "log_likelihood")
@@ -52,7 +53,7 @@ def score(
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     for note in notes:
         say(note)
-    is_grey = any("binarisations" in note for note in notes)
+    is_grey = any(warning.category is GreyLevelsWarning for warning in caught)
     result: dict[str, Any] = asdict(mean)
     result = {"log_likelihood": result.pop("value"), **result, "n_rows": X.shape[0]}
     result["mean_over_binarisations"] = is_grey

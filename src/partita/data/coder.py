@@ -8,7 +8,7 @@ import pandas as pd
 
 from partita.data.column import Column, label_key, plain_label
 from partita.data.inference import range_error
-from partita.data.tables import Rows, Table, as_floats, cells
+from partita.data.tables import Selection, Table, as_floats, cells
 
 
 class Coder:
@@ -46,7 +46,7 @@ class Coder:
         label_owner = np.repeat(np.arange(len(columns)), n_labels)
         self.label_index = pd.Index(words * len(columns) + label_owner)
 
-    def codes(self, X: Table, positions: np.ndarray, rows: Rows) -> np.ndarray:
+    def codes(self, X: Table, positions: np.ndarray, rows: Selection) -> np.ndarray:
         """Validate and code the given rows; ``positions`` locates the columns in ``X``."""
         parts = [
             (chosen, code(cells(X, rows, positions[chosen])))
@@ -130,7 +130,7 @@ class Coder:
         single = self.kinds != "categorical"
         statistics[:, self.starts[single]] = codes[:, single]
         states = cells(codes, slice(None), self.categorical)
-        missing = np.isnan(codes) if codes.dtype.kind == "f" else np.False_
+        missing = np.isnan(codes) if codes.dtype.kind == "f" else np.zeros(0, bool)
         places = (np.nan_to_num(states) if missing.any() else states).astype(np.intp)
         places += self.starts[self.categorical]
         places += np.arange(0, statistics.size, len(self.owner))[:, None]

@@ -246,16 +246,12 @@ class Encoding:
             return 0.0
         return self._layout.log_emission(*self._locate(X))
 
-    def decode(self, states: np.ndarray, rng: np.random.Generator | None = None) -> Any:
+    def decode(self, states: np.ndarray) -> Any:
         """Return states in the training data's container, labels, scales and dtypes.
 
-        Ignored columns are left out. With ``rng``, fractional binary statistics are drawn as bits.
+        Ignored columns are left out.
         """
         statistics = self._layout.split(states)
-        if rng is not None and statistics.dtype.kind == "f":
-            grey = (statistics > 0) & (statistics < 1) & self._layout.is_bit
-            if grey.any():
-                statistics = np.where(grey, rng.random(grey.shape) < statistics, statistics)
         if self._layout.is_plain_binary and self.is_identity:
             return self._pack(statistics, cast=True)
         return self._pack(self._layout.coder.values(statistics), cast=True)

@@ -22,7 +22,7 @@ from partita.data.families import find_families
 from partita.data.formats import arrays, fasta, streams, text
 from partita.data.inference import position_of
 from partita.data.memory import require_memory
-from partita.data.tables import LazyRows, Rows, as_floats, as_table, cells
+from partita.data.tables import LazyRows, Selection, as_floats, as_table, cells
 
 _ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 _PARQUET = (".parquet", ".pq")
@@ -100,7 +100,7 @@ def read(
     ValueError
         If it is damaged, ambiguous or too large. The message starts with the file's name.
     """
-    path, key = _split_spec(spec)
+    path, key = split_spec(spec)
     path.open("rb").close()
     notes: list[str] = []
     weights = families = sample_shape = None
@@ -152,7 +152,7 @@ def read(
     return Dataset(X, weights, families, sample_shape, tuple(notes))
 
 
-def _split_spec(spec: str | os.PathLike[str]) -> tuple[Path, str | None]:
+def split_spec(spec: str | os.PathLike[str]) -> tuple[Path, str | None]:
     whole = os.path.expanduser(spec)
     if os.path.exists(whole):
         return Path(whole), None
@@ -193,7 +193,7 @@ def _as_matrix(X: Any) -> Any:
     return LazyRows(shape, X.dtype, partial(_flat_rows, X, slice(None)))
 
 
-def _flat_rows(X: Any, columns: Rows, rows: Rows) -> np.ndarray:
+def _flat_rows(X: Any, columns: Selection, rows: Selection) -> np.ndarray:
     return X[rows].reshape(-1, math.prod(X.shape[1:]))[:, columns]
 
 

@@ -13,7 +13,7 @@ from partita.data.column import Column, Label
 from partita.data.merging import Merger
 from partita.data.tables import (
     LazyRows,
-    Rows,
+    Selection,
     Table,
     as_bits,
     cells,
@@ -116,7 +116,7 @@ class Layout:
                     return X
         n_rows = X.shape[0]
         parts = list(chunks(n_rows, max(self.width, X.shape[1])))
-        codes: Callable[[Rows], np.ndarray] = partial(self.coder.codes, X, positions)
+        codes: Callable[[Selection], np.ndarray] = partial(self.coder.codes, X, positions)
         # Frames and text are slow to index, and their codes are no larger than they are.
         if n_rows * len(positions) <= _KEPT_CODES or not is_numeric(X):
             found = [codes(rows) for rows in parts]
@@ -148,7 +148,7 @@ class Layout:
         return self.coder.narrowest_dtype(codes)
 
     def _statistics(
-        self, codes: Callable[[Rows], np.ndarray], dtype: np.dtype, rows: Rows
+        self, codes: Callable[[Selection], np.ndarray], dtype: np.dtype, rows: Selection
     ) -> np.ndarray:
         statistics = self.coder.statistics(codes(rows), dtype)
         return self.merger.merge(statistics) if self.merger else statistics

@@ -13,7 +13,7 @@ from partita.engine.arrays import chunks
 _CELLS_IN_CACHE = 1 << 16
 
 Table = Any
-Rows = slice | np.ndarray
+Selection = slice | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class LazyRows:
 
     shape: tuple[int, int]
     dtype: np.dtype
-    compute: Callable[[Rows], np.ndarray]
+    compute: Callable[[Selection], np.ndarray]
     footprint: int = 0
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Rows) -> np.ndarray:
+    def __getitem__(self, rows: Selection) -> np.ndarray:
         return self.compute(rows).astype(self.dtype, copy=False)
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> "LazyRows":
@@ -106,7 +106,7 @@ def shared_number_type(X: pd.DataFrame) -> np.dtype | None:
     return dtype if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
 
 
-def cells(X: Table, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray:
+def cells(X: Table, rows: Selection, columns: np.ndarray | None = None) -> np.ndarray:
     """Return the given rows and columns as a dense array."""
     if isinstance(X, pd.DataFrame):
         return X.iloc[rows, slice(None) if columns is None else columns].to_numpy()
@@ -143,7 +143,7 @@ def as_bits(X: np.ndarray) -> np.ndarray | None:
     """Return a uint8 copy, on which every later pass is cheaper; None unless all is 0 or 1."""
     bits = np.empty_like(X, bool)
     source, target = (X.T, bits.T) if X.flags.f_contiguous else (X, bits)
-    for rows in chunks(*source.shape, _CELLS_IN_CACHE):
+    for rows in chunks(len(source), source.shape[1], _CELLS_IN_CACHE):
         ones = np.equal(source[rows], 1, out=target[rows])
         if np.count_nonzero(ones) != np.count_nonzero(source[rows] != 0):
             return None

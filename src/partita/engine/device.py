@@ -1,6 +1,5 @@
 """Where arrays live, and the random streams that fill them."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from partita.engine.arrays import Array
+from partita.engine.cpu import noise
 from partita.engine.rows import Rows
 
 
@@ -19,28 +19,13 @@ class Random:
 
     def uniform(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Draws from [0, 1)."""
-        if dtype != np.float32:
-            return self.host.random(shape)
-        size = math.prod(shape)
-        return (self._words(size)[:size] >> 8).reshape(shape).astype(np.float32) * 2.0**-24
+        return noise.uniform(shape, self.key()) if dtype == np.float32 else self.host.random(shape)
 
     def normal(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Standard normal draws."""
-        if dtype != np.float32:
-            return self.host.standard_normal(shape)
-        # Box and Muller's transform is vectorised, and so four times as fast as NumPy's method.
-        size = math.prod(shape)
-        radius, angle = pair = self._words(size).astype(np.float32).reshape(2, -1)
-        pair += 0.5
-        pair *= 2.0**-32
-        angle *= math.tau
-        radius = np.sqrt(-2 * np.log(radius))
-        pair[0], pair[1] = radius * np.cos(angle), radius * np.sin(angle)
-        return pair.reshape(-1)[:size].reshape(shape)
-
-    def _words(self, count: int) -> np.ndarray:
-        """An even number of 32 random bits, and at least ``count``."""
-        return self.host.bit_generator.random_raw(-(-count // 2)).view(np.uint32)
+        if dtype == np.float32:
+            return noise.normal(shape, self.key())
+        return self.host.standard_normal(shape)
 
     def key(self) -> int:
         """A seed for a kernel or for another stream."""

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from partita.engine.arrays import Array, chunks
+from partita.engine.cpu import noise
 
 
 class Batch(NamedTuple):
@@ -81,8 +82,8 @@ class Rows:
         """The rows at these sorted positions as states, with grey levels drawn afresh."""
         states, free = split_gaps(self.values(positions))
         if has_grey(states, self.binary):
-            stored = states.nnz if scipy.sparse.issparse(states) else states.shape
-            states = binarised(states, self.binary, generator.random(stored, dtype=np.float32))
+            thresholds = noise.uniform(_stored(states).shape, int(generator.integers(2**63)))
+            states = binarised(states, self.binary, thresholds)
         return Batch(states, self.weights_of(positions), free)
 
     @cached_property
@@ -106,7 +107,7 @@ class Rows:
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's weighted mean and mean square, over its known cells."""
         first, second, known = np.zeros((3, self.width))
-        for chunk in chunks(len(self), self.width, 1 << 19):
+        for chunk in chunks(len(self), 4 * self.width):
             values, free = split_gaps(self.values(chunk))
             weights = self.weights_of(chunk)
             first += _weighted_sum(weights, values)
@@ -134,7 +135,7 @@ def has_grey(values: Any, binary: np.ndarray) -> bool:
     if values.dtype.kind != "f" or not binary.any():
         return False
     stored = _stored(values if binary.all() else values[:, binary])
-    return bool(((stored > 0) & (stored < 1)).any())
+    return any(((part > 0) & (part < 1)).any() for part in (stored[:16], stored[16:]))
 
 
 def binarised(values: Any, binary: np.ndarray, thresholds: np.ndarray) -> Any:

@@ -9,13 +9,11 @@ from sklearn.utils import check_array
 
 from partita.data.encoding import Encoding
 from partita.data.memory import require_memory
-from partita.engine.arrays import chunks
 from partita.engine.device import Random
-from partita.engine.rows import Rows, split_gaps
-from partita.estimators import parameters, scoring
+from partita.engine.rows import Rows
+from partita.estimators import parameters
 from partita.estimators.checkpoints import Checkpoint
 from partita.estimators.density import DensityEstimator
-from partita.estimators.fitted import Fitted
 from partita.estimators.fitting import Job
 from partita.models.pairwise.model import Pairwise
 from partita.training.rules import Request
@@ -117,10 +115,7 @@ class BoltzmannMachine(DensityEstimator):
             raise ValueError(f"visible lists {encoding.n_features} types for {width} columns.")
         slope, shift = _slope_and_shift(encoding)
         table = _substituted(table, 1 / slope, -shift / slope)
-        seed = 0 if self.random_state is None else parameters.seed_of(self.random_state)
-        self._adopt(Fitted(Pairwise(parameters.engine_of(self), table), encoding, seed))
-        if self.random_state is None:
-            self._random = self._random_for(parameters.seed_of(None))
+        self._adopt_given(Pairwise(parameters.engine_of(self), table), encoding)
         return self
 
     @property
@@ -133,18 +128,7 @@ class BoltzmannMachine(DensityEstimator):
 
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
         """sum_i log p(x_i | all other columns) for each row, which needs no log Z."""
-        model, parts = self._precise, []
-        for _, states, free in scoring.row_chunks(model, self._encode(X)):
-            if free is not None:
-                raise ValueError("pseudo_likelihood needs rows without NaN: use impute first.")
-            parts.append(
-                scoring.over_binarisations(
-                    lambda rows: model.engine.to_numpy(model.pseudo_likelihood(rows)),
-                    states,
-                    self._ready.binary,
-                )
-            )
-        return np.concatenate(parts)
+        return self._pseudo_likelihood(X, self._precise.pseudo_likelihood)
 
     @property
     def _precise(self) -> Pairwise:
@@ -172,7 +156,7 @@ class BoltzmannMachine(DensityEstimator):
     def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
         request, rows = job.request, job.split(encoding).everything
         unset = request.method is request.k is request.n_chains is None
-        if unset and rows.width <= _MOST_EXACT_COLUMNS and not _has_gaps(rows):
+        if unset and rows.width <= _MOST_EXACT_COLUMNS and not rows.has_gaps:
             request = replace(request, method="exact", effort=_EXACT_EFFORT * request.effort)
             if request.n_iter is None:
                 request = replace(request, batch_size=request.batch_size or _EXACT_BATCH)
@@ -210,11 +194,6 @@ def _two_valued(encoding: Encoding) -> Encoding:
                 "Threshold it with binarize=, set its type to 'ignore', or use RBM."
             )
     return encoding
-
-
-def _has_gaps(rows: Rows) -> bool:
-    parts = chunks(len(rows), rows.width)
-    return any(split_gaps(rows.values(part))[1] is not None for part in parts)
 
 
 def _checked_table(couplings: Any, fields: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from partita.data.column import Column
 from partita.data.encoding import Encoding
-from partita.data.tables import as_table
+from partita.data.tables import LazyRows, Selection, as_table, cells, is_numeric
 from partita.engine.arrays import chunks
 from partita.estimators import parameters, scoring
 from partita.estimators.rbm import RBM
@@ -314,9 +314,12 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
             return scipy.sparse.hstack(
                 [table, scipy.sparse.csr_array(column[:, None])], format="csr"
             )
-        return np.column_stack(
-            [table if table.dtype.kind in "biuf" else table.astype(object), column]
-        )
+        dtype = np.result_type(table.dtype, column) if is_numeric(table) else np.dtype(object)
+
+        def compute(rows: Selection) -> np.ndarray:
+            return np.column_stack([cells(table, rows).astype(dtype, copy=False), column[rows]])
+
+        return LazyRows((table.shape[0], table.shape[1] + 1), dtype, compute)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -34,6 +35,10 @@ _GREY_NOTE = (
     "Values between 0 and 1 are read as probabilities: the score is the mean log-likelihood of "
     f"{scoring.N_BINARISATIONS} fixed binarisations, and not a density of the grey levels."
 )
+
+
+class GreyLevelsWarning(UserWarning):
+    """A score is a mean over binarisations."""
 
 
 class DensityEstimator(Trainable):
@@ -267,6 +272,33 @@ class DensityEstimator(Trainable):
         )
         return self
 
+    def _given_seed(self) -> int:
+        """With no ``random_state``, the same parameters still give the same log Z."""
+        return parameters.seed_of(0 if self.random_state is None else self.random_state)
+
+    def _adopt_given(self, model: Model, encoding: Encoding, samples: Any = None) -> None:
+        """Take a model that was not trained here."""
+        self._adopt(Fitted(model, encoding, self._given_seed(), samples))
+        if self.random_state is None:
+            self._random = self._random_for(parameters.seed_of(None))
+
+    def _complete_rows(self, X: Any, verb: str) -> Any:
+        matrix = self._encode(X)
+        if Rows(matrix, self._ready.binary).has_gaps:
+            raise ValueError(f"{verb} needs complete rows, but the input contains NaN: use impute.")
+        return matrix
+
+    def _pseudo_likelihood(self, X: Any, of_states: Callable[[Any], Any]) -> np.ndarray:
+        fitted, matrix = self._ready, self._complete_rows(X, "pseudo_likelihood")
+        to_numpy = fitted.model.engine.to_numpy
+        parts = [
+            scoring.over_binarisations(
+                lambda rows: to_numpy(of_states(rows)), states, fitted.binary
+            )
+            for _, states, _ in scoring.row_chunks(fitted.model, matrix)
+        ]
+        return np.concatenate(parts) + fitted.encoding.log_emission(X)
+
     def _encode(self, X: Any) -> Any:
         return self._ready.encoding.encode(X, type(self).__name__)
 
@@ -282,7 +314,7 @@ class DensityEstimator(Trainable):
         fitted, matrix, effort = self._ready, self._encode(X), parameters.effort_of(self)
         masses = scoring.log_masses(fitted.precise, matrix, fitted.binary)
         if masses.has_grey:
-            warnings.warn(_GREY_NOTE, stacklevel=3)
+            warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=3)
         log_z = fitted.estimate or fitted.log_partition(effort)
         if log_z.method != "exact" and fitted.model.is_discrete:
             # These very rows may show that there is more mass than was found.

@@ -165,14 +165,12 @@ class EnergyModel(DensityEstimator):
 
     def _adopt_fixed(self, width: int) -> None:
         self._check_parameters()
-        seed = 0 if self.random_state is None else parameters.seed_of(self.random_state)
         centre = np.full(width, 0.5 if self.domain == "binary" else 0.0)
         model = self._assemble(self.energy, Normal(centre, np.ones(width)), None, self.sampler)
-        samples = model.locate(model.engine.random(seed)) if isinstance(model, RealEnergy) else None
-        self._adopt(Fitted(model, Encoding.uniform(_KINDS[self.domain], width), seed, samples))
+        random = model.engine.random(self._given_seed())
+        samples = model.locate(random) if isinstance(model, RealEnergy) else None
+        self._adopt_given(model, Encoding.uniform(_KINDS[self.domain], width), samples)
         self._is_fixed = True
-        if self.random_state is None:
-            self._random = self._random_for(parameters.seed_of(None))
 
     def _forget_fixed(self) -> None:
         if self._is_fixed:

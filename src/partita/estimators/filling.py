@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from partita.data.tables import LazyRows, Rows
+from partita.data.tables import LazyRows, Selection
 from partita.engine.device import Engine, Random
 from partita.engine.rows import split_gaps
 from partita.estimators.scoring import gappy_rows, row_chunks
@@ -18,7 +18,7 @@ _FLOAT = np.dtype(np.float64)
 def expected_rows(model: Model, matrix: Any) -> LazyRows:
     """Each row's mean, given its known cells."""
 
-    def compute(rows: Rows) -> np.ndarray:
+    def compute(rows: Selection) -> np.ndarray:
         states, free = split_gaps(matrix[rows])
         means = np.array(Engine().asarray(states), _FLOAT)
         for row in gappy_rows(free):

@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-from partita.data.files import _split_spec
+from partita.data.files import split_spec
 from partita.estimators import exchange
 from partita.storage import foreign, model_file
 
@@ -33,7 +33,7 @@ def load(source: Any, *, alphabet: str | None = None, **params: Any) -> Any:
     """
     if not isinstance(source, str | os.PathLike):
         return exchange.from_sklearn(source, **params)
-    path, key = _split_spec(source)
+    path, key = split_spec(source)
     if (weights := foreign.read(path, key)) is not None:
         return exchange.from_weights(weights, alphabet, **params)
     if key is not None:

@@ -1,6 +1,7 @@
 """The restricted Boltzmann machine as a scikit-learn estimator."""
 
 import os
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -178,10 +179,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         encoding = Encoding.of_kinds(
             self.visible, len(weights), n_states, self.scale, self.binarize
         )
-        seed = 0 if self.random_state is None else parameters.seed_of(self.random_state)
-        self._set_terms(Terms(weights, visible_bias, hidden_bias, variance, 0.0), encoding, seed)
-        if self.random_state is None:
-            self._random = self._random_for(parameters.seed_of(None))
+        given = Terms(weights, visible_bias, hidden_bias, variance, 0.0)
+        self._adopt_given(self._model_in(given, encoding), encoding)
         return self
 
     @property
@@ -256,17 +255,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
 
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
         """sum_i log p(v_i | all other columns) for each row, which needs no log Z."""
-        model, matrix = (
-            self._discrete("pseudo_likelihood"),
-            self._complete_rows(X, "pseudo_likelihood"),
-        )
-        parts = [
-            scoring.over_binarisations(
-                lambda rows: neighbours.pseudo_likelihood(model, rows), states, self._ready.binary
-            )
-            for _, states, _ in scoring.row_chunks(model, matrix)
-        ]
-        return np.concatenate(parts) + self.encoding_.log_emission(X)
+        model = self._discrete("pseudo_likelihood").in_double()
+        return self._pseudo_likelihood(X, partial(neighbours.pseudo_likelihood, model))
 
     def mutation_effects(self, sequence: Any) -> pd.DataFrame:
         """log p(mutant) - log p(sequence) for every change of one column.
@@ -378,15 +368,15 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     def _change_terms(self, **changes: Any) -> None:
         if self.encoding_.groups:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
-        self._set_terms(self._terms._replace(**changes), self.encoding_, self._ready.seed)
+        self._set_terms(self._terms._replace(**changes), self.encoding_)
 
-    def _set_terms(self, given: Terms, encoding: Encoding, seed: int) -> None:
-        arrays = terms.in_model_terms(
-            terms.checked(given, encoding), encoding, self.hidden == "spin"
-        )
-        self._adopt(
-            Fitted(self._model_from(arrays, encoding, {"hidden": self.hidden}), encoding, seed)
-        )
+    def _set_terms(self, given: Terms, encoding: Encoding) -> None:
+        self._adopt(Fitted(self._model_in(given, encoding), encoding, self._ready.seed))
+
+    def _model_in(self, given: Terms, encoding: Encoding) -> GenericRBM:
+        checked, spins = terms.checked(given, encoding), self.hidden == "spin"
+        arrays = terms.in_model_terms(checked, encoding, spins)
+        return self._model_from(arrays, encoding, {"hidden": self.hidden})
 
     def _hidden_states(self, H: Any) -> np.ndarray:
         n_hidden = self.n_components_
@@ -396,12 +386,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
                 f"H has {hidden.shape[1]} columns, but there are {n_hidden} hidden units."
             )
         return (hidden + 1) / 2 if self._has_spins else hidden
-
-    def _complete_rows(self, X: Any, verb: str) -> Any:
-        matrix = self._encode(X)
-        if any(free is not None for _, _, free in scoring.row_chunks(self._model, matrix)):
-            raise ValueError(f"{verb} needs complete rows, but the input contains NaN: use impute.")
-        return matrix
 
     def _discrete(self, verb: str) -> GenericRBM:
         if not self._model.is_discrete:

@@ -20,7 +20,7 @@ MAX_EXACT_COST = 120.0
 _PILOT_COST = 0.4
 _CHAINS = 256
 _CANDIDATES = 8
-_MAX_ROUNDS = 16
+_MAX_ROUNDS, _POPULATION_ROUNDS = 16, 3
 _LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
 _MAX_STATE_CELLS = 1 << 27
 
@@ -166,11 +166,22 @@ def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
 
 def population(survey: Survey, count: int, budget: float, random: Random) -> Array:
     """About equilibrium states: fresh passes along every route, resampled by their weights."""
+    for _ in range(_POPULATION_ROUNDS):
+        survey = _rerun(survey, max(_CHAINS // 2, 2 * count), budget, random)
+        samples = survey.samples(count, random)
+        # A chain that holds much of the weight stands for a mode whose share is still a guess.
+        if not survey.follow_heavy_chains(random):
+            break
+    return samples
+
+
+def _rerun(survey: Survey, n_chains: int, budget: float, random: Random) -> Survey:
     shares = softmax([log_mean(own)[0] for own in survey.own_log_weights()])
-    routes, total = [], max(_CHAINS // 2, 2 * count)
-    most_steps = budget / (total * survey.model.sweep_cost)
+    routes, most_steps = [], budget / (n_chains * survey.model.sweep_cost)
     for route, share in zip(survey.routes, shares, strict=True):
         # The variance of the log-weights falls as 1 / steps, and 0.5 leaves most chains useful.
         n_steps = np.clip(min(2 * route.n_steps * route.log_weights.var(), most_steps), 64, None)
-        routes.append(replace(route).forward(max(32, round(total * share)), int(n_steps), random))
-    return replace(survey, routes=routes).samples(count, random)
+        routes.append(
+            replace(route).forward(max(32, round(n_chains * share)), int(n_steps), random)
+        )
+    return replace(survey, routes=routes)

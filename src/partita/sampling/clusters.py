@@ -22,7 +22,11 @@ class Clusters(NamedTuple):
     def of(cls, states: np.ndarray, generator: np.random.Generator) -> "Clusters":
         axes = principal_axes(states.astype(np.float32), _N_CLUSTERS)
         points = (states @ axes).astype(np.float64)
-        centres = points[generator.permutation(len(points))[:_N_CLUSTERS]]
+        # Starts that lie far apart (k-means++) seldom leave one centre between two clusters.
+        centres = points[generator.integers(len(points), size=1)]
+        while len(centres) < _N_CLUSTERS and (squares := vq(points, centres)[1] ** 2).any():
+            chosen = generator.choice(len(points), p=squares / squares.sum())
+            centres = np.vstack([centres, points[chosen]])
         for _ in range(_ROUNDS):
             labels = vq(points, centres)[0]
             centres = np.array(

@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from scipy.optimize import root
 from scipy.sparse.csgraph import connected_components
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
 from partita.engine.arrays import Array
 from partita.engine.device import Random
@@ -58,11 +58,12 @@ def balanced(
         ]
         survey = Survey(model, routes, signatures=signatures)
         log_weights = np.array(survey.own_log_weights())
-        if not all(
-            np.isfinite(value) and error < _LARGEST_STDERR
-            for value, error in map(log_mean, log_weights)
-        ):
+        masses, errors = np.array([log_mean(each) for each in log_weights]).T
+        if not (np.isfinite(masses).all() and errors.max() < _LARGEST_STDERR):
             return None
+        misfits = log_softmax(masses) - np.log(shares / shares.sum())
+        if np.ptp(misfits) < 2 * np.hypot.reduce(errors):  # A tilt would only add the noise.
+            break
         heights = np.array([to_numpy(route.states) @ axes for route in routes])
         assert isinstance(model, Tiltable)
         model = model.tilted(axes @ _lifts(log_weights, heights, shares))
@@ -89,7 +90,17 @@ def separate_groups(model: Model, typical: Array, random: Random) -> list[Array]
         flow > _CROSSING * flow.sum(axis=1, keepdims=True), connection="strong"
     )[1][after]
     kept = np.flatnonzero(np.bincount(labels) > _SMALLEST_SHARE * len(labels))
-    return [chains[labels == label] for label in kept]
+    groups = [chains[labels == label] for label in kept]
+    if len(groups) < 2:
+        return groups
+    # Two modes that share a cluster stand apart once the others are out of the way.
+    return [
+        part
+        for group in groups
+        for part in (
+            separate_groups(model, group, random) if group.shape[0] >= _FEWEST_ROWS else [group]
+        )
+    ]
 
 
 def _lifts(log_weights: np.ndarray, heights: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
 _OFTEN, _LATE = 3, 0.15
-_CELLS_A_CALL = 1 << 22
+_CELLS_A_CALL, _SECONDS_A_CALL = 1 << 22, 1.0  # Ctrl-C waits for a call.
 _GAP_STEPS = 10
 _CHECK_EVERY = 256
 
@@ -53,10 +53,9 @@ class Run:
             late = every and (every <= _OFTEN or rate_factors[done] < _LATE)
             if late and before % every == 0:
                 self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
-            if self._needs_attention(rows, settings):
+            if not (most := self._most_unattended(rows, settings)):
                 count, used = 1, self._update(rows, settings, rate_factors[done])
             else:
-                most = max(1, _CELLS_A_CALL // (settings.batch_size * rows.width))
                 most = min(most, every - before % every) if late else most
                 count, used = self._update_many(rows, settings, rate_factors[done : done + most])
             n_rows, done = n_rows + used, done + count
@@ -65,10 +64,14 @@ class Run:
                 self.check(settings)
         return n_rows
 
-    def _needs_attention(self, rows: Rows, settings: Settings) -> bool:
-        """Whether anything but sweeps comes between one update and the next."""
+    def _most_unattended(self, rows: Rows, settings: Settings) -> int:
+        """The updates that one call may make: none if anything but sweeps comes between them."""
+        model, size = self.model, min(settings.batch_size, len(rows))
         plain = settings.method in ("cd", "pcd") and not (settings.hybrid or self.leaps)
-        return not (plain and hasattr(self.model, "ascend_through")) or rows.has_gaps
+        if not (plain and hasattr(model, "ascend_through")) or rows.has_gaps:
+            return 0
+        cost = model.update_cost + (size + settings.k * settings.n_chains) * model.sweep_cost
+        return min(max(1, _CELLS_A_CALL // (size * rows.width)), int(_SECONDS_A_CALL / cost))
 
     def _update(self, rows: Rows, settings: Settings, rate_factor: float) -> int:
         """One step along the positive phase less the negative phase; returns the rows used."""

@@ -24,7 +24,7 @@ def _scaled_tail(x: Lanes) -> Lanes:
 
     fit = Chebyshev.interpolate(smooth, 10 if x.element == F32 else 24).convert(kind=Polynomial)
     inverse = x.like(1) / (x.call("fabs") + _KNEE)
-    return lanes.polynomial(inverse * (-2 * _KNEE) + 1, fit.coef.tolist()) * inverse
+    return lanes.polynomial(inverse * (-2 * _KNEE) + 1, list(fit.coef.real)) * inverse
 
 
 def _log_ndtr(x: Lanes) -> Lanes:
@@ -43,7 +43,7 @@ _FUNCTIONS = lanes.sigmoid, lanes.softplus, _log_ndtr, _normal_hazard
 
 
 def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarray:
-    flat = np.require(values.reshape(-1), np.result_type(values, np.float32), "CW")
+    flat = np.require(values.reshape(-1), np.result_type(values, np.float32), ["C", "W"])
     out = np.empty(len(flat) + LANES, flat.dtype)
     _map(_FUNCTIONS.index(function), flat, out)
     return out[:-LANES].reshape(values.shape)

@@ -37,8 +37,8 @@ def run_tasks(function: Any, n_tasks: int, n_threads: int, *arguments: Any) -> N
     n_threads = min(n_threads, n_tasks) if function.overloads else 1
     for rank in range(1, n_threads):
         if len(_helpers) < rank:
-            _helpers.append(jobs := queue.SimpleQueue())
-            threading.Thread(target=_serve, args=(jobs,), daemon=True).start()
+            _helpers.append(queue.SimpleQueue())
+            threading.Thread(target=_serve, args=(_helpers[-1],), daemon=True).start()
         _helpers[rank - 1].put((function, Tasks(counters, n_tasks, rank, n_threads), *arguments))
     _work(function, Tasks(counters, n_tasks, 0, n_threads), *arguments)
     while n_threads > 1 and not _finishes_soon(counters, n_tasks):

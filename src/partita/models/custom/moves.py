@@ -51,7 +51,7 @@ def hamiltonian(target: Target, point: Point, random: Random) -> tuple[Point, Ar
     steps = steps * xp.sqrt(lengths)[:, None]
     if target.free is not None:
         steps = steps * target.free
-    momentum = model.network.normal(point.states.shape, random)
+    momentum = random.normal(point.states.shape, model.dtype)
     gain, end = target.energy(point) + 0.5 * xp.vecdot(momentum, momentum), point
     momentum -= 0.5 * steps * target.gradient(point)
     for left in reversed(range(model.n_leapfrog)):

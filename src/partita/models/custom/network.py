@@ -17,10 +17,8 @@ except ImportError as error:
     ) from error
 
 from partita.engine.arrays import Array
-from partita.engine.device import Engine, Random
+from partita.engine.device import Engine
 from partita.engine.torch import TorchEngine
-
-_MANY_DRAWS = 10_000
 
 Function = Callable[[torch.Tensor], torch.Tensor]
 
@@ -119,12 +117,6 @@ class Network:
         outer = self.on_torch.asarray(factors, energies.dtype)
         parts = torch.autograd.grad(energies, self.trained, outer, materialize_grads=True)
         return self._array(self._flat(parts))
-
-    def normal(self, shape: tuple[int, int], random: Random) -> Array:
-        """Standard normal draws; PyTorch makes many of them faster than NumPy does."""
-        if self.engine is self.on_torch or shape[0] * shape[1] < _MANY_DRAWS:
-            return random.normal(shape, self.weights.dtype)
-        return self._array(self.on_torch.random(random.key()).normal(shape, self.precision))
 
     def _call(self, inputs: torch.Tensor) -> torch.Tensor:
         energies, count = self.function(inputs), len(inputs)

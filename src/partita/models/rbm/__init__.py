@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from partita.engine.cpu import noise
 from partita.engine.device import Random
 from partita.models.rbm.generic import GenericRBM, fastest_kind
 from partita.units.layer import Layer
@@ -43,7 +44,7 @@ def start_from_data(
     mean, square = moments
     variance = np.maximum(square - mean**2, np.maximum(visible.min_variance, 1e-12))
     precision = np.where(visible.real, 1 / variance, 0)
-    weights = Random(random.host).normal((visible.size, hidden.size), np.float32)
+    weights = noise.normal((visible.size, hidden.size), random.key())
     total_variance = max(1.0, np.where(visible.real, 1, variance).sum())
     spread, hidden_bias = _START_SPREAD, 0.0
     if not hidden.is_discrete:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import logsumexp
 
 from partita.engine.arrays import Array, chunks
 from partita.engine.cpu import enumeration
@@ -39,7 +38,7 @@ class Enumeration:
             yield model.engine.to_numpy(summed_out + states @ biases[0])
 
     def log_partition(self) -> float:
-        return float(logsumexp([_log_total(masses) for masses in self.log_masses()]))
+        return _log_total(np.array([_log_total(masses) for masses in self.log_masses()]))
 
     def samples(self, count: int, random: Random) -> Array:
         """Independent draws of the visible layer, in one pass over the states."""
@@ -165,4 +164,4 @@ def _is_fusable(model: Bipartite) -> bool:
 def _log_total(masses: np.ndarray) -> float:
     top = masses.max()
     scaled = masses - top
-    return top + math.log(np.exp(scaled, out=scaled).sum())
+    return float(top) + math.log(np.exp(scaled, out=scaled).sum())

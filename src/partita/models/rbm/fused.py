@@ -95,6 +95,9 @@ class FusedRBM(GenericRBM):
         results[grey] = dense(self.in_double(), states[grey])
         return results
 
+    def draw_visible(self, hidden: Array, random: Random, free: Array = None) -> np.ndarray:
+        return super().draw_visible(hidden, random, free).astype(np.uint8)
+
     def for_scoring(self) -> "FusedRBM":
         return self
 

@@ -95,9 +95,10 @@ class GenericRBM(Bipartite):
         densities = np.linspace(0, 1, _RANDOM_STARTS)[:, None]
         yield self.draw_visible(host.random((_RANDOM_STARTS, size)) < densities, random)
         units = host.permutation(size)[:_UNIT_STARTS]
-        yield self.draw_visible(units[:, None] == np.arange(size), random)
+        yield (starts := self.draw_visible(units[:, None] == np.arange(size), random))
         field = host.normal(4 * densities - 2, 1, (_RANDOM_STARTS, self.width))
-        yield self.visible.draw(self.floats(field), self.precision, random)
+        drawn = self.visible.draw(self.floats(field), self.precision, random)
+        yield self.engine.asarray(drawn, starts.dtype)
 
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         xp, tops, bounds = self.engine.xp, [], []
