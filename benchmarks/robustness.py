@@ -17,6 +17,8 @@ import partita
 from partita import RBM
 from partita.engine import tasks
 
+SIZE_COLUMNS = "Input", "One epoch", "log Z", "Score all rows", "Peak allocated"
+
 # The command line, but saving so often that kills also land inside a write.
 EAGER_CLI = """
 from partita.cli import main
@@ -66,21 +68,25 @@ def measure(title, X, **params):
 
 
 def large():
-    header("Input", "One epoch", "log Z", "Score all rows", "Peak allocated")
+    header(*SIZE_COLUMNS)
     mnist = density("binarized_mnist")["train"]
     with tempfile.TemporaryDirectory() as folder:
-        for copies in (1, 10, 200):
+        for copies, n_hidden in ((1, 500), (10, 500), (200, 20)):
             path, shape = Path(folder) / "rows.npy", (copies * len(mnist), 784)
             np.lib.format.open_memmap(path, "w+", np.uint8, shape).reshape(copies, -1, 784)[:] = (
                 mnist
             )
             measure(
-                f"{shape[0]:,} x 784 on disk, 20 hidden",
+                f"{shape[0]:,} x 784 on disk, {n_hidden} hidden",
                 np.load(path, mmap_mode="r"),
-                n_components=20,
+                n_components=n_hidden,
             )
-    sparse = scipy.sparse.random_array((100_000, 100_000), density=5e-4, rng=0, format="csr") > 0
-    measure("Sparse 100,000 x 100,000, 256 hidden", sparse, n_components=256)
+
+
+def sparse():
+    header(*SIZE_COLUMNS)
+    rows = scipy.sparse.random_array((100_000, 100_000), density=5e-4, rng=0, format="csr") > 0
+    measure("Sparse 100,000 x 100,000, 256 hidden", rows, n_components=256)
 
 
 def cluster():
@@ -116,4 +122,4 @@ def cluster():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, kills, large, cluster)
+    run_parts(__doc__, kills, large, sparse, cluster)

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -49,6 +50,14 @@ before = peak()
 RBM(500, n_iter=1, random_state=0).fit(X)
 print((peak() - before) / 1e6)
 """
+SMALL_MODEL = """
+import sys
+import numpy as np
+from partita import RBM
+X = np.random.default_rng(0).random((500, 30)) < 0.3
+RBM(10, n_iter=2).fit(X).save(sys.argv[1])
+np.savetxt(sys.argv[2], X, "%d", ",")
+"""
 
 
 def python(*arguments, **environment):
@@ -63,10 +72,20 @@ def overheads(data, quick):
         compiling = float(python("-c", FIRST_USE, **cache))
         mnist, n_rows = data / "density/binarized_mnist.npz", 2000 if quick else 50_000
         memory = float(python("-c", ADDED_MEMORY, mnist, n_rows, **cache))
+    with tempfile.TemporaryDirectory() as name:
+        model, rows, picture = (Path(name) / file for file in ("m.npz", "x.csv", "demo.png"))
+        python("-c", SMALL_MODEL, model, rows)
+        commands = ["score", model, rows], ["demo", "-o", picture, "--force"]
+        scoring, demo = (
+            seconds(partial(python, "-m", "partita", *command), 0 if quick else 8)
+            for command in commands
+        )
     helping = seconds(lambda: python("-m", "partita", "--help"), 0 if quick else 1)
     return [
         (f"Peak memory added by a 500-unit fit of {n_rows:,} uint8 MNIST rows", f"{memory:.0f} MB"),
         ("`partita --help`", duration(helping)),
+        ("`partita score`, 30 x 10 on 500 rows of CSV", duration(scoring)),
+        ("`partita demo`", duration(demo)),
         ("First-use compilation: fit, gibbs, AIS and exact log Z", duration(compiling)),
     ]
 

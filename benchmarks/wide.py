@@ -118,6 +118,18 @@ def densities():
     compare("Sparse 50,000 x 256, 1%, batch 128", scipy.sparse.csr_array(X), parameters, 128, X)
 
 
+def grey_levels():
+    """Partita draws bits from the levels in each epoch; the peers take them as they are."""
+    header("784 x 500, levels in 20% of the cells", "Update")
+    X = bits(rows_for(784, 500, 128), 784, 0.2) * rng.random(784, np.float32)
+    parameters = random_parameters(784, 500, 0.1)
+    rbm = RBM.from_weights(*parameters, batch_size=128, learning_rate=peers.RATE)
+    batched = X.reshape(-1, 128, 784)
+    theirs = peers.sklearn_update(parameters, batched), peers.torch_update(parameters, batched, 1)
+    ours = partial(rbm.partial_fit, X), len(batched)
+    row("Batch 128", cell(ours, [(theirs[0], 1)], (theirs[1], 1)))
+
+
 def batches():
     header("Binary units", *VERBS)
     for shape in SHAPES[:3]:
@@ -188,4 +200,4 @@ def without_peers():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, densities, batches, units, row_counts, without_peers)
+    run_parts(__doc__, densities, grey_levels, batches, units, row_counts, without_peers)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from partita.partition.estimate import UnreliableEstimateError as UnreliableEstimateError
     from partita.sampling.diagnostics import Diagnostics as Diagnostics
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `partita --help` does not wait for Numba and scikit-learn.
 _HOMES = {

@@ -241,3 +241,12 @@ def test_public_files_are_read_and_encoded(data_dir, spec, options, shape):
     assert X.shape == shape
     encoding = Encoding.infer(X)
     assert encoding.encode(X).shape == (shape[0], sum(site.width for site in encoding.sites))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["a, b\n2, 1\n0, 3\n4, 4\n", "a,b\ncm,kg\n2,1\n0,3\n4,4\n", "a;b\n-;-\n2;1\n0;3\n4;4\n"],
+)
+def test_spaces_after_commas_and_a_row_of_units(read_text, content):
+    X = read_text(content).X
+    assert X.to_dict("list") == {"a": [2, 0, 4], "b": [1, 3, 4]}

@@ -36,7 +36,7 @@ def find_separator(lines: Sequence[str], suffix: str) -> str:
     """Return the separator that splits the most lines alike."""
     lines = [line for line in lines if not line.startswith("#")] or lines
     last = lines[-1].split()
-    only_numbers = len(last) > 1 and all(map(is_number, last))
+    only_numbers = len(last) > 1 and all(is_number(cell) and cell[-1] != "," for cell in last)
     if only_numbers and any(is_word(cell.strip()) for cell in lines[-1].split("\t")):
         return WHITESPACE
     # Commas come late because they are also decimal marks.
@@ -63,6 +63,19 @@ def is_caption(cells: list[str], width: int) -> bool:
     filled = len(cells) - next(i for i, cell in enumerate(reversed(cells)) if cell)
     # A header may lack one name: R writes none above the row names.
     return is_word(cells[0]) and (filled == 1 < width or filled <= min(width - 2, width / 2))
+
+
+def is_units(cells: list[str], body: Sequence[Row]) -> bool:
+    """Whether the row under a header has no number, and words where numbers follow."""
+    if len(body) < 3 or any(map(is_number, cells)):
+        return False
+    columns = zip(cells, *(row for _, row in body if len(row) == len(cells)), strict=True)
+    above_numbers = [
+        top
+        for top, *below in columns
+        if any(map(is_number, below)) and not any(map(is_word, below))
+    ]
+    return sum(map(is_word, above_numbers)) >= 2
 
 
 def has_header(rows: Sequence[Row]) -> bool:

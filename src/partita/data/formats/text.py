@@ -59,6 +59,8 @@ def read_text(
         padded = [*title_row, ""] if ends_in_separator else ["", *title_row]
         names = cells.parse_names(padded if lacks_one else title_row)
         width = len(names)
+        if dialect.is_units(rows[0][1], rows[1:]):
+            notes.append(f"Skipped line {rows.pop(0)[0]}, which seems to hold units.")
 
     sample = {cell for _, row in rows[:50] for cell in row}
     if decimal != "," and not any(map(cells.is_code, sample)) and len(rows[0][1]) == width:
