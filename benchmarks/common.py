@@ -37,6 +37,16 @@ def seconds(call, budget):
     return statistics.median(times)
 
 
+def side_by_side(calls, budget, n_rounds):
+    """Each call's median time, in alternating rounds so that a busy spell slows all alike."""
+    times = [[] for _ in calls]
+    for _ in range(n_rounds):
+        for call, own in zip(calls, times, strict=True):
+            if call and sum(own) < 2:
+                own.append(seconds(call, budget))
+    return [statistics.median(own) if own else None for own in times]
+
+
 def duration(value):
     if value is None:
         return ""

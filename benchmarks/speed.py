@@ -15,7 +15,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from common import data_dir, duration, header, row, seconds
+from common import data_dir, duration, header, row, seconds, side_by_side
 
 LIBRARIES = "scikit-learn", "rbms", "thrml"
 COLUMNS = (*LIBRARIES, "Hand-tuned torch", "Partita")
@@ -199,10 +199,8 @@ def main():
         print("A quick check: these figures mean nothing.\n")
     header("Work", *COLUMNS, "Against the fastest library", "Against hand-tuned torch")
     for title, calls, factors in contests(data, quick):
-        times = [
-            call and factor * seconds(call, 0 if quick else 0.8)
-            for call, factor in zip(calls, factors, strict=True)
-        ]
+        medians = side_by_side(calls, *((0, 1) if quick else (0.2, 7)))
+        times = [each and each * factor for each, factor in zip(medians, factors, strict=True)]
         *libraries, by_hand, ours = times
         rivals = min(filter(None, libraries)), by_hand
         ratios = [f"{rival / ours:.1f}x" if rival else "" for rival in rivals]

@@ -9,7 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from common import duration, header, row, run_parts, seconds
+from common import duration, header, row, run_parts, seconds, side_by_side
 
 # isort: split
 import numpy as np
@@ -27,18 +27,18 @@ from partita.report import write_report
 
 VERBS = "One epoch of fit", "Update", "transform", "free_energy", "Sweep", "Sweep in a run"
 SHAPES = (16, 8), (100, 64), (784, 500), (5000, 2000)
-BUDGET, RUN_LENGTH = 0.15, 10
+BUDGET, RUN_LENGTH = 0.03, 10
 rng = np.random.default_rng(0)
 
 
 def cell(ours, libraries=(), by_hand=None):
     """Each contender is a call and the number of times that it does the work."""
-
-    def time(contender):
-        return seconds(contender[0], BUDGET) / contender[1]
-
-    own = time(ours)
-    rivals = min(map(time, libraries), default=None), by_hand and time(by_hand)
+    contenders = [ours, by_hand or (None, 1), *libraries]
+    medians = side_by_side([call for call, _ in contenders], BUDGET, 3)
+    own, hand, *others = (
+        each and each / count for each, (_, count) in zip(medians, contenders, strict=True)
+    )
+    rivals = min(others, default=None), hand
     ratios = [f"{rival / own:.1f}x" if rival else "-" for rival in rivals]
     return f"{duration(own)}, {', '.join(ratios)}"
 
