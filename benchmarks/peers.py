@@ -53,11 +53,11 @@ def rbms_model(parameters, hidden="binary"):
     return kind(*tensors(parameters))
 
 
-def rbms_update(parameters, batches, k, optimizer="SGD", rate=RATE, hidden="binary"):
-    """The body of rbms's training loop: centred PCD."""
+def rbms_update(parameters, batches, k, rate=RATE, hidden="binary"):
+    """The body of rbms's training loop: centred PCD with SGD."""
     model = rbms_model(parameters, hidden)
     feed = itertools.cycle(tensors(batches))
-    optimizer = getattr(torch.optim, optimizer)(model.parameters(), lr=rate, maximize=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate, maximize=True)
     state = [model.init_chains(len(batches[0]), start_v=next(feed))]
 
     def run():

@@ -1,13 +1,12 @@
 """How soon a self-tuned fit reaches the likelihood that rbms reaches in 10 minutes.
 
-Both run on one thread, and are timed in CPU seconds. rbms tries four settings for a minute each.
-The best two go on to 10 minutes each, and the best checkpoint of either counts. Partita takes the
-least effort that does as well. Every choice is made on the validation rows.
+Both run on one thread, and are timed in CPU seconds. rbms gets 10 minutes at each of two settings,
+and its best checkpoint counts. Partita takes the least effort that does as well. Every choice is
+made on the validation rows.
 """
 
 import argparse
 import json
-import sys
 import time
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from partita import RBM
 
 HIDDEN_UNITS = {"binarized_mnist": 500, "ocr_letters": 256, "c20ng": 256, "plants": 128}
-SETTINGS = [("SGD", 0.05, 10), ("Adam", 3e-4, 1), ("Adam", 3e-4, 10), ("Adam", 1e-3, 10)]
+SETTINGS = [(0.05, 10), (0.01, 1)]  # SGD's rate, and k. rbms did far worse with Adam.
 BATCH, CHECKPOINTS = 128, (60, 150, 300, 450, 600)
 
 
@@ -32,26 +31,28 @@ def losses(rbm, data):
 
 def rbms_run(data, n_hidden, setting):
     """Yield the losses and the setting at each checkpoint, from rbms's own start."""
-    (optimizer, rate, k), rng = setting, np.random.default_rng(0)
+    (rate, k), rng = setting, np.random.default_rng(0)
     rows = rng.permutation(data["train"])
     mean = rows.mean(axis=0).clip(1e-4, 1 - 1e-4)
     start = rng.normal(0, 1e-4, (len(mean), n_hidden)), np.log(mean / (1 - mean)), [0] * n_hidden
     batches = rows[: len(rows) // BATCH * BATCH].reshape(-1, BATCH, len(mean))
-    update, spent = peers.rbms_update(start, batches, k, optimizer, rate), 0.0
+    update, spent = peers.rbms_update(start, batches, k, rate), 0.0
     for stop in CHECKPOINTS:
         began = time.process_time() - spent
         while (spent := time.process_time() - began) < stop:
             model = update()
         arrays = (x.numpy().copy() for x in (model.weight_matrix, model.vbias, model.hbias))
-        found = [*losses(RBM.from_weights(*arrays, n_jobs=1), data), setting]
-        print(stop, "s:", found, file=sys.stderr, flush=True)
-        yield found
+        yield [*losses(RBM.from_weights(*arrays, n_jobs=1), data), setting]
 
 
-def rbms_best(data, n_hidden):
-    runs = [rbms_run(data, n_hidden, setting) for setting in SETTINGS]
-    trials = sorted(((next(run), run) for run in runs), key=lambda trial: trial[0])
-    return min(found for first, run in trials[:2] for found in (first, *run))
+def rbms_best(name, data, setting, folder):
+    kept = folder and folder / "{}_{}_{}.json".format(name, *setting)
+    if kept and kept.exists():
+        return json.loads(kept.read_text())
+    best = min(rbms_run(data, HIDDEN_UNITS[name], setting))
+    if kept:
+        kept.write_text(json.dumps(best))
+    return best
 
 
 def main():
@@ -63,13 +64,8 @@ def main():
     threadpool_limits(1)
     header("Set", "rbms's settings", "Its test NLL", "Effort", "Partita's", "Time", "Sooner")
     for name in given.sets:
-        data, kept = dict(density(name)), given.keep and given.keep / f"{name}.json"
-        if kept and kept.exists():
-            *theirs, setting = json.loads(kept.read_text())
-        else:
-            *theirs, setting = best = rbms_best(data, HIDDEN_UNITS[name])
-            if kept:
-                kept.write_text(json.dumps(best))
+        data = dict(density(name))
+        *theirs, setting = min(rbms_best(name, data, each, given.keep) for each in SETTINGS)
         for effort in ("fast", "normal"):
             began = time.process_time()
             rbm = RBM(effort=effort, random_state=0, n_jobs=1).fit(data["train"])
@@ -78,7 +74,7 @@ def main():
                 break
         row(
             name,
-            "{}, rate {}, k={}".format(*setting),
+            "rate {}, k={}".format(*setting),
             f"{theirs[1]:.2f}",
             effort,
             f"{ours[1]:.2f}",
