@@ -48,6 +48,17 @@ def test_thread_count_changes_nothing():
     np.testing.assert_array_equal(weights(1), weights(3))
 
 
+@pytest.mark.parametrize("method", ["cd", "pcd"])
+def test_more_threads_than_cores_share_an_update(method):
+    rows = truth.clustered_rows(3000, 1100)
+    one, *others = (
+        RBM(200, method=method, n_iter=1, batch_size=70, random_state=0, n_jobs=n).fit(rows)
+        for n in (1, 2, 7)
+    )
+    for other in others:
+        np.testing.assert_array_equal(one.components_, other.components_)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_threads_and_joblib():
     expected = weights()

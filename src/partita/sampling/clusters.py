@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy.cluster.vq import vq
 
 _N_CLUSTERS, _ROUNDS = 8, 20
@@ -11,7 +12,11 @@ _N_CLUSTERS, _ROUNDS = 8, 20
 def principal_axes(values: np.ndarray, count: int) -> np.ndarray:
     """Axes of the leading components of a few hundred rows, each scaled by its spread."""
     centred = values - values.mean(axis=0)
-    return centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, -count:]
+    narrow = centred.shape[1] < len(centred)
+    products = centred.T @ centred if narrow else centred @ centred.T
+    leading = max(0, len(products) - count), len(products) - 1
+    squares, vectors = scipy.linalg.eigh(products, subset_by_index=leading)
+    return vectors * np.sqrt(np.abs(squares)) if narrow else centred.T @ vectors
 
 
 class Clusters(NamedTuple):

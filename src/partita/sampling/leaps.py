@@ -6,17 +6,16 @@ Without them a model can come to favour one such mode by hundreds of nats, unsee
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
-from partita.engine.arrays import Array
+from partita.engine.arrays import Array, logsumexp
 from partita.engine.device import Random
-from partita.engine.rows import Batch
+from partita.engine.rows import Rows
 from partita.models.model import Model
 from partita.sampling.clusters import Clusters
 
 N_FLIPS = 8
 _SPARSE = 0.1
-_PAUSE = 8  # Updates without leaps, after one in which none was taken.
+_PAUSE = 8  # Updates from an offer to the next, if none was taken.
 
 
 @dataclass
@@ -39,16 +38,15 @@ class Leaps:
         means = [(group.sum(axis=0) + 0.5) / (len(group) + 1) for group in members]
         return cls(binary, np.array(means, np.float32)) if len(means) > 1 else None
 
-    def offer(self, model: Model, chains: Array, data: Batch, random: Random) -> Array:
-        self.pause -= 1
-        if self.pause > 0:
-            return chains
+    def offer(self, model: Model, chains: Array, rows: Rows, random: Random) -> Array:
+        """Also sets ``pause``, the number of updates before the next offer."""
         if self.means is None:
-            patterns = model.engine.asarray(data.states) * model.engine.asarray(self.binary)
+            some = rows.at_most(chains.shape[0], random.host).take(slice(None), random.host).states
+            patterns = model.engine.asarray(some) * model.engine.asarray(self.binary)
             chains, moved = flip_patterns(model, chains, patterns, N_FLIPS, random)
         else:
             chains, moved = change_clusters(model, chains, self.means, self.binary, random)
-        self.pause = 0 if moved else _PAUSE
+        self.pause = 1 if moved else _PAUSE
         return chains
 
 
@@ -90,9 +88,9 @@ def change_clusters(
     source = (before + host.gumbel(size=before.shape)).argmax(axis=1)
     target = (source + host.integers(1, len(means), n_chains)) % len(means)
     cut = means[source]
-    uniforms = cut + (1 - bits - cut) * (1 - host.random(bits.shape, dtype=np.float32))
+    uniforms = cut + (1 - bits - cut) * (Random(host).uniform(bits.shape, np.float32))
     offers[:, columns] = bits = uniforms < means[target]
-    mixture = logsumexp([before, bits @ slopes + offsets], axis=2)
+    mixture = logsumexp(np.stack([before, bits @ slopes + offsets]))
     energies = (
         engine.to_numpy(model.energy(engine.joined([states, offers]))).reshape(2, -1) + mixture
     )

@@ -1,6 +1,7 @@
 """All the state of training, and the one update that advances it."""
 
 import itertools
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -48,26 +49,38 @@ class Run:
         """One update for each factor on the rate; returns the rows used."""
         n_rows, done = 0, 0
         while done < len(rate_factors):
-            before, every = self.n_updates, settings.redraw_every
-            # Rare redraws jolt the weights, so they wait for a low rate.
-            late = every and (every <= _OFTEN or rate_factors[done] < _LATE)
-            if late and before % every == 0:
-                self.phase.chains = self.model.exact_samples(settings.n_chains, self.random)
-            if not (most := self._most_unattended(rows, settings)):
-                count, used = 1, self._update(rows, settings, rate_factors[done])
-            else:
-                most = min(most, every - before % every) if late else most
+            before = self.n_updates
+            undisturbed = self._refresh_chains(rows, settings, rate_factors[done])
+            if most := min(undisturbed, self._most_unattended(rows, settings)):
                 count, used = self._update_many(rows, settings, rate_factors[done : done + most])
+            else:
+                count, used = 1, self._update(rows, settings, rate_factors[done])
             n_rows, done = n_rows + used, done + count
-            # Soon at first, and then ever more rarely.
+            if self.leaps:
+                self.leaps.pause -= count
+            # After 1, 2, 4, ... updates, and then at even intervals.
             if before ^ self.n_updates >= min(max(before, 1), _CHECK_EVERY):
                 self.check(settings)
         return n_rows
 
+    def _refresh_chains(self, rows: Rows, settings: Settings, rate_factor: float) -> int:
+        """Redraw the chains or offer them leaps, if due; returns the updates until that is next."""
+        phase, every, wait = self.phase, settings.redraw_every, sys.maxsize
+        # Rare redraws jolt the weights, so they wait for a low rate.
+        if every and (every <= _OFTEN or rate_factor < _LATE):
+            wait = every - self.n_updates % every
+            if wait == every:
+                phase.chains = self.model.exact_samples(settings.n_chains, self.random)
+        if self.leaps:
+            if self.leaps.pause <= 0:
+                phase.chains = self.leaps.offer(self.model, phase.chains, rows, self.random)
+            wait = min(wait, self.leaps.pause)
+        return wait
+
     def _most_unattended(self, rows: Rows, settings: Settings) -> int:
         """The updates that one call may make: none if anything but sweeps comes between them."""
         model, size = self.model, min(settings.batch_size, len(rows))
-        plain = settings.method in ("cd", "pcd") and not (settings.hybrid or self.leaps)
+        plain = settings.method in ("cd", "pcd") and not settings.hybrid
         if not (plain and hasattr(model, "ascend_through")) or rows.has_gaps:
             return 0
         cost = model.update_cost + (size + settings.k * settings.n_chains) * model.sweep_cost
@@ -81,8 +94,6 @@ class Run:
             # A draw of the missing cells given the known ones makes the gradient the marginal's.
             states = self.model.step(states, self.random, _GAP_STEPS, free)
         data = Batch(states, weights, free)
-        if self.leaps is not None:
-            self.phase.chains = self.leaps.offer(self.model, self.phase.chains, data, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)

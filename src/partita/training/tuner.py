@@ -84,16 +84,18 @@ def consider_leaps(training: Training, monitor: Monitor, split: Split) -> None:
     run, settings, random = training.run, training.settings, training.side_random()
     if run.leaps is not None or training.request.method is not None or settings.hybrid:
         return
+    if settings.redraw_every and not training.n_collapses:
+        return
     engine = run.model.engine
     leaps = Leaps.suiting(
         engine.to_numpy(engine.asarray(monitor.typical)), split.training.binary, random
     )
     if leaps is None:
         return
-    if not training.n_collapses:
-        watched = leaps.means is not None and not settings.redraw_every
-        if not watched or len(balance.separate_groups(run.model, monitor.typical, random)) < 2:
-            return
+    if not training.n_collapses and (
+        leaps.means is None or len(balance.separate_groups(run.model, monitor.typical, random)) < 2
+    ):
+        return
     run.leaps = leaps
     if leaps.means is None and training.request.k is None:  # The flips take the sweeps' work.
         training.settings = replace(settings, k=max(2, settings.k - N_FLIPS))

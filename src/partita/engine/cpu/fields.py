@@ -73,3 +73,12 @@ def _project(
                     out[np.uint64(start + row), np.uint64(unit)] = fields[np.uint64(first + unit)]
         finish(tasks)
         task = claim(tasks)
+
+
+@kernel
+def own_energy(states: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """-bias . state for each row."""
+    energies = np.empty(len(states))
+    for row in range(len(states)):
+        energies[row] = -sum_where(bias, states, row * states.shape[1], states.shape[1])
+    return energies

@@ -40,7 +40,11 @@ def run_tasks(function: Any, n_tasks: int, n_threads: int, *arguments: Any) -> N
             _helpers.append(queue.SimpleQueue())
             threading.Thread(target=_serve, args=(_helpers[-1],), daemon=True).start()
         _helpers[rank - 1].put((function, Tasks(counters, n_tasks, rank, n_threads), *arguments))
-    _work(function, Tasks(counters, n_tasks, 0, n_threads), *arguments)
+    try:
+        _work(function, Tasks(counters, n_tasks, 0, n_threads), *arguments)
+    except BaseException:  # After Ctrl-C, helpers must not go on changing the arguments.
+        counters[_CLAIMED] = n_tasks
+        raise
     while n_threads > 1 and not _finishes_soon(counters, n_tasks):
         time.sleep(1e-5)
 

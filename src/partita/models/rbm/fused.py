@@ -207,6 +207,9 @@ class FusedTemperatures(Temperatures):
         at_top = at_base + self.log_ratio(states, np.zeros(count), np.ones(count))
         return -self.model.energy(states) - at_top
 
+    def _own_energy(self, states: Array, of: Independent) -> np.ndarray:
+        return fields.own_energy(pack(states), padded(of.visible_field))
+
     @cached_property
     def _path(self) -> gibbs.Path:
         base, slope = self.base, self.slope
