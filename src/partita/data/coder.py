@@ -10,6 +10,8 @@ from partita.data.column import Column, label_key, plain_label
 from partita.data.inference import range_error
 from partita.data.tables import Selection, Table, as_floats, cells
 
+_FEW_CODES = 64
+
 
 class Coder:
     """Index arrays over the modelled columns.
@@ -86,11 +88,11 @@ class Coder:
         return codes
 
     def _labels(self, block: np.ndarray) -> np.ndarray:
-        found, distinct = pd.factorize(block.ravel())
-        found = found.reshape(block.shape)
+        found, distinct = _numbered(block)
         words = np.array([*(self.word_of_key.get(label_key(v), -1) for v in distinct), -1])
         if len(words) < len(block):  # Each pair of a word and a column is looked up once.
-            codes = self._look_up(words[:, None])[found, np.arange(block.shape[1])]
+            places = found * block.shape[1] + np.arange(block.shape[1])
+            codes = self._look_up(words[:, None]).take(places)
         else:
             codes = self._look_up(words[found])
         if codes.min() >= 0:
@@ -179,3 +181,11 @@ class Coder:
             off, on = labels[self.first_label[pairs]], labels[self.first_label[pairs] + 1]
             values[:, pairs] = off + (on - off) * codes[:, pairs]
         return values
+
+
+def _numbered(block: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Each cell's place in a list of values that holds them all; -1 in a gap."""
+    if block.dtype.kind in "iu" and block.min() >= 0 and (top := int(block.max())) < _FEW_CODES:
+        return block.astype(np.intp, copy=False), range(top + 1)
+    found, distinct = pd.factorize(block.ravel())
+    return found.reshape(block.shape), distinct
