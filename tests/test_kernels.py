@@ -43,6 +43,15 @@ def both(sites, n_hidden, spread=0.4, n_threads=2):
     return fused, generic, generic.visible.draw(field, field, Engine().random(0)).astype(np.uint8)
 
 
+@pytest.mark.parametrize("spread", [0, 0.4])
+def test_work_of_a_layer_whose_product_would_overflow(spread):
+    fused, generic, states = both([BIT] * 5, 9000, spread)
+    fused.hidden_bias[:] = generic.hidden_bias[:] = 0  # The largest factors.
+    before, after = np.random.default_rng(0).random((2, len(states)))
+    ours, theirs = (m.ladder().log_ratio(states, before, after) for m in (fused, generic))
+    np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
 @quick
 @given(sizes, sizes, st.booleans())
 def test_energy_means_and_work(n_sites, n_hidden, one_hot):
@@ -191,6 +200,7 @@ def test_special_functions(dtype, rtol):
     truths = {
         special.expit: expit(exact),
         special.softplus: np.logaddexp(0, exact),
+        special.exp_of_minus_abs: np.exp(-abs(exact)),
         special.log_ndtr: log_ndtr(exact),
         special.normal_hazard: np.sqrt(2 / np.pi) / erfcx(-exact / np.sqrt(2)),
     }

@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import codegen, event
 
 from partita.engine import ascent
 
 # Numba's cache ignores edits to callees in other files, so a cache entry's name covers them all.
 _SOURCES = sorted([*Path(__file__).parent.glob("*.py"), Path(ascent.__file__)])
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+# The features that Numba compiles for, which are also part of its cache's key.
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+HAS_WIDE_REGISTERS = "+avx512f" in (
+    codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
+)
 
 _njit: Any = partial(numba.njit, error_model="numpy")
 

@@ -11,14 +11,15 @@ import numpy as np
 
 from partita.engine.arrays import softplus
 from partita.engine.cpu import lanes
-from partita.engine.cpu.compiler import kernel
+from partita.engine.cpu.compiler import HAS_WIDE_REGISTERS, kernel
 from partita.engine.cpu.lanes import F64, LANES, Accumulator, Lanes, Memory, lanewise, loop
 from partita.engine.cpu.layout import aligned
 from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
 
 _LOG_RANGE = 700.0  # exp() of more overflows a double.
 _LANE_BITS, _INNER_BITS, _OUTER_BITS = 6, 6, 6
-_ROWS, _COLUMNS = 8, 16  # The products that stay in registers.
+# The products that stay in registers. Results do not depend on this shape.
+_ROWS, _COLUMNS = (8, 16) if HAS_WIDE_REGISTERS else (4, 8)
 _THREADED_WORK = 1_000_000
 
 
@@ -91,7 +92,7 @@ def _subset_products(first: np.ndarray | float, log_factors: np.ndarray) -> np.n
 
 
 def _table(rows: np.ndarray) -> np.ndarray:
-    """``rows[16 * part + lane, unit]`` at ``[part, unit, lane]``."""
+    """``rows[_COLUMNS * part + lane, unit]`` at ``[part, unit, lane]``."""
     table = aligned((-(-len(rows) // _COLUMNS), rows.shape[1], _COLUMNS), np.float64, np.empty)
     for start, part in zip(range(0, LANES, _COLUMNS), table, strict=False):
         columns = rows[start : start + _COLUMNS].T

@@ -146,6 +146,11 @@ class Lanes:
     def at_least(self, floor: Any) -> "Lanes":
         return (self < floor).select(self.like(floor), self)
 
+    def at_most(self, ceiling: "Lanes") -> "Lanes":
+        """The smaller of two integers."""
+        is_less = self.wrap(self.builder.icmp_signed("<", *self.matched(ceiling)))
+        return is_less.select(self, ceiling)
+
     def total(self, combine: Callable[..., "Lanes"] = operator.add) -> "Lanes":
         """The sum of the lanes, or another combination, in a fixed order."""
         vector = self

@@ -21,6 +21,7 @@ from partita.engine.cpu.lanes import (
 
 WINDOW = 32
 _HALF = LANES // 2
+_PRODUCT_SPAN = 64 * _HALF  # A lane multiplies 64 factors of at most 2.
 _LOW_OFFSET = 1 << 15  # Keeps a word's low half from borrowing from its high half.
 
 
@@ -145,12 +146,18 @@ def softplus_change(
     fields: Memory, at: Lanes, base: Memory, width: Lanes, before: Lanes, after: Lanes
 ) -> Lanes:
     """How the sum of softplus(base + beta * field) changes between two betas."""
-    total = Accumulator(base.load(0).like(0))
-    with loop(0, width, LANES) as unit:
-        field, offset = fields.load(at + unit), base.load(unit)
-        total.lanes += lanes.softplus(field * after + offset) - lanes.softplus(
-            field * before + offset
-        )
+    zero = base.load(0, _HALF).like(0)
+    total = Accumulator(zero)
+    # softplus(x) = max(x, 0) + log(1 + exp(-|x|)), and only a product of those takes a logarithm.
+    with loop(0, width, _PRODUCT_SPAN) as start:
+        products = [Accumulator(zero + 1) for _ in range(2)]
+        with loop(start, (start + _PRODUCT_SPAN).at_most(width), _HALF) as unit:
+            field, offset = fields.load(at + unit, _HALF), base.load(unit, _HALF)
+            old, new = field * before + offset, field * after + offset
+            total.lanes += new.at_least(0) - old.at_least(0)
+            for product, value in zip(products, (old, new), strict=True):
+                product.lanes *= lanes.exp_of_minus_abs(value) + 1
+        total.lanes += lanes.log(products[1].lanes / products[0].lanes)
     return total.lanes.total().to(F64)
 
 
@@ -166,14 +173,19 @@ def apply_sigmoid(fields: Memory, at: Lanes) -> None:
 
 @lanewise()
 def transpose_16(out: Memory, out_at: Lanes, source: Memory, source_at: Lanes) -> None:
-    """Transpose a 16 x 16 block between two tiles, by four rounds of interleaving."""
-    rows = [source.load(source_at + row * LANES, 16) for row in range(16)]
-    low = [lane // 2 + 16 * (lane % 2) for lane in range(16)]
-    orders = (low, [lane + 8 for lane in low])
-    for _ in range(4):
-        rows = [rows[n].shuffle(order, rows[n + 8]) for n in range(8) for order in orders]
-    for row, value in enumerate(rows):
-        out.store(out_at + row * LANES, value)
+    """Transpose a 16 x 16 block between two tiles. Shuffles stay within groups of 4 lanes."""
+    low = [lane // 4 * 4 + lane % 4 // 2 + 16 * (lane % 2) for lane in range(16)]
+    orders = (low, [lane + 2 for lane in low])
+    for column in range(0, 16, 4):
+        parts = [source.load(source_at + row * LANES + column, 4) for row in range(16)]
+        rows = [
+            parts[n].joined(parts[n + 4]).joined(parts[n + 8].joined(parts[n + 12]))
+            for n in range(4)
+        ]
+        for _ in range(2):
+            rows = [rows[n].shuffle(order, rows[n + 2]) for n in range(2) for order in orders]
+        for row, value in enumerate(rows, column):
+            out.store(out_at + row * LANES, value)
 
 
 @lanewise()

@@ -39,7 +39,7 @@ def _normal_hazard(x: Lanes) -> Lanes:
     return ratio * math.tau**-0.5
 
 
-_FUNCTIONS = lanes.sigmoid, lanes.softplus, _log_ndtr, _normal_hazard
+_FUNCTIONS = lanes.sigmoid, lanes.softplus, lanes.exp_of_minus_abs, _log_ndtr, _normal_hazard
 
 
 def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarray:
@@ -49,7 +49,9 @@ def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarra
     return out[:-LANES].reshape(values.shape)
 
 
-expit, softplus, log_ndtr, normal_hazard = (partial(_mapped, each) for each in _FUNCTIONS)
+expit, softplus, exp_of_minus_abs, log_ndtr, normal_hazard = (
+    partial(_mapped, each) for each in _FUNCTIONS
+)
 ndtri = scipy.special.ndtri
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from partita.engine.arrays import Array, chunks
-from partita.engine.cpu import enumeration
+from partita.engine.cpu import enumeration, special
 from partita.engine.device import Random
 from partita.models.rbm.core import Bipartite
 from partita.units.layer import Layer
@@ -45,7 +45,7 @@ class Enumeration:
         numbers, start, log_total = np.zeros(count, np.int64), 0, -np.inf
         for masses in self.log_masses():
             top = masses.max()
-            running = np.cumsum(np.exp(masses - top))
+            running = np.cumsum(special.exp_of_minus_abs(masses - top))
             log_chunk = top + np.log(running[-1])
             log_total = np.logaddexp(log_total, log_chunk)
             moved = np.flatnonzero(random.host.random(count) < np.exp(log_chunk - log_total))
@@ -163,5 +163,4 @@ def _is_fusable(model: Bipartite) -> bool:
 
 def _log_total(masses: np.ndarray) -> float:
     top = masses.max()
-    scaled = masses - top
-    return float(top) + math.log(np.exp(scaled, out=scaled).sum())
+    return float(top) + math.log(special.exp_of_minus_abs(masses - top).sum())
