@@ -8,7 +8,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import erfcx, expit, log_ndtr
+from scipy.special import erfcx, expit, log_ndtr, ndtri
 
 from partita.engine.ascent import Rule
 from partita.engine.cpu import couplings, layout, special
@@ -41,6 +41,13 @@ def both(sites, n_hidden, spread=0.4, n_threads=2):
     assert not isinstance(generic, FusedRBM)
     field = biases[0] + rng.permutation(np.linspace(-4, 8, 150))[:, None]
     return fused, generic, generic.visible.draw(field, field, Engine().random(0)).astype(np.uint8)
+
+
+def test_array_code_gives_the_same_in_blocks():
+    fused, generic, states = both([BIT] * 130, 65)
+    states = np.tile(states, (9, 1))  # Two whole blocks and a short one.
+    np.testing.assert_allclose(generic.energy(states), fused.energy(states), atol=2e-4)
+    np.testing.assert_allclose(generic.hidden_means(states), fused.hidden_means(states), atol=1e-5)
 
 
 @pytest.mark.parametrize("spread", [0, 0.4])
@@ -209,6 +216,11 @@ def test_special_functions(dtype, rtol):
             found = function(x[None, part])
             assert found.dtype == dtype
             np.testing.assert_allclose(found[0], truth[part], rtol=rtol, atol=1e-37)
+
+
+def test_normal_quantile_in_both_tails():
+    p = np.concatenate([np.logspace(-300, -0.01, 3000), 1 - np.logspace(-15, -0.3, 500)])
+    np.testing.assert_allclose(special.ndtri(p), ndtri(p), rtol=0, atol=1e-12)
 
 
 def test_single_precision_noise():

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from partita.engine.arrays import chunks
-
-_CELLS_IN_CACHE = 1 << 16
+from partita.engine.arrays import CELLS_IN_CACHE, chunks
 
 Table = Any
 Selection = slice | np.ndarray
@@ -143,7 +141,7 @@ def as_bits(X: np.ndarray) -> np.ndarray | None:
     """Return a uint8 copy, on which every later pass is cheaper; None unless all is 0 or 1."""
     bits = np.empty_like(X, bool)
     source, target = (X.T, bits.T) if X.flags.f_contiguous else (X, bits)
-    for rows in chunks(len(source), source.shape[1], _CELLS_IN_CACHE):
+    for rows in chunks(len(source), source.shape[1], CELLS_IN_CACHE):
         ones = np.equal(source[rows], 1, out=target[rows])
         if np.count_nonzero(ones) != np.count_nonzero(source[rows] != 0):
             return None

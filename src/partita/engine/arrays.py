@@ -1,7 +1,7 @@
 """Special functions and small helpers, written once on the array API."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,8 @@ Array: TypeAlias = Any
 """A NumPy array, or an array of another engine."""
 
 CELLS_PER_CHUNK = 1 << 21
+CELLS_IN_CACHE = 1 << 16
+_FEWEST_IN_BLOCK = 512  # Rows, below which a matrix product slows down.
 
 
 def namespace(array: Array) -> Any:
@@ -39,6 +41,13 @@ def sigmoid(x: Array) -> Array:
     return special(x).expit(x)
 
 
+def exp_of_minus_abs(x: Array) -> Array:
+    if isinstance(x, np.ndarray):  # Without AVX-512, NumPy's double-precision exp is scalar.
+        return cpu_special.exp_of_minus_abs(x)
+    xp = namespace(x)
+    return xp.exp(-xp.abs(x))
+
+
 def normal_hazard(x: Array) -> Array:
     """The standard normal density over its distribution function."""
     if isinstance(x, np.ndarray):
@@ -55,8 +64,18 @@ def logsumexp(x: Array, axis: int = -1) -> Array:
 
 def row_sums(x: Array) -> Array:
     """Sums over the last axis, in double precision."""
+    if isinstance(x, np.ndarray):  # NumPy's sum is slow on short rows.
+        return np.einsum("...i->...", np.ascontiguousarray(x, np.float64))
     xp = namespace(x)
     return xp.sum(x, axis=-1, dtype=xp.float64)
+
+
+def in_blocks(function: Callable[[Array], Array], rows: Array, footprint: int) -> Array:
+    """``function(rows)``; on NumPy a block at a time, so that its temporaries stay in cache."""
+    size = max(_FEWEST_IN_BLOCK, CELLS_IN_CACHE // footprint)
+    if not isinstance(rows, np.ndarray) or len(rows) <= size:
+        return function(rows)
+    return np.concatenate([function(rows[at : at + size]) for at in range(0, len(rows), size)])
 
 
 def chunks(n_rows: int, width: int, cells: int | None = None) -> Iterator[slice]:

@@ -222,18 +222,19 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         return np.asarray(features)
 
     def _features(self, X: Any) -> LazyRows:
-        model, matrix = self._precise, self._encode(X)
-        dtype = np.dtype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+        matrix, single = self._encode(X), getattr(X, "dtype", None) == np.float32
+        model, dtype = (self._model, np.float32) if single else (self._precise, np.float64)
 
         def compute(rows: Any) -> np.ndarray:
             states, free = split_gaps(matrix[rows])
             means = model.engine.to_numpy(model.hidden_means(states)).astype(dtype, copy=False)
             for row in scoring.gappy_rows(free):
                 assert free is not None
-                means[row] = Gaps(model, states[row], free[row]).hidden_mean()
+                means[row] = Gaps(self._precise, states[row], free[row]).hidden_mean()
             return 2 * means - 1 if self._has_spins else means
 
-        return LazyRows((matrix.shape[0], model.hidden.size), dtype, compute, model.row_footprint)
+        shape = matrix.shape[0], model.hidden.size
+        return LazyRows(shape, np.dtype(dtype), compute, model.row_footprint)
 
     def inverse_transform(self, H: Any) -> Any:
         """E[v | h] in the user's scale; a labelled column gives its likeliest label."""

@@ -1,7 +1,7 @@
 """Each row's unnormalised log-probability, with gaps summed out and grey levels averaged."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,20 +56,22 @@ def log_masses(model: Model, matrix: Any, binary: np.ndarray) -> Masses:
     n_rows = matrix.shape[0]
     found, complete, any_grey = np.zeros((2, n_rows)), np.ones(n_rows, bool), False
     for chunk, states, free in row_chunks(model, matrix):
-
-        def evaluate(states: Any, free: Any = free) -> np.ndarray:
-            masses = np.zeros((2, states.shape[0]))
-            masses[0] = -model.engine.to_numpy(model.energy(states))
-            for row in gappy_rows(free):
-                masses[:, row] = Gaps(model, states[row], free[row]).log_mass()
-            return masses
-
-        found[:, chunk] = over_binarisations(evaluate, states, binary)
-        grey = has_grey(states, binary)
-        complete[chunk] = not grey
-        complete[chunk][gappy_rows(free)] = False
-        any_grey |= grey
+        if has_grey(states, binary):
+            found[:, chunk] = over_binarisations(partial(_masses, model, free=free), states, binary)
+            complete[chunk], any_grey = False, True
+        else:
+            _masses(model, states, free, found[:, chunk])
+            complete[chunk][gappy_rows(free)] = False
     return Masses(found[0], found[1], complete, any_grey)
+
+
+def _masses(model: Model, states: Any, free: Any, out: np.ndarray | None = None) -> np.ndarray:
+    """A row of log-masses, and a row of their errors."""
+    masses = np.zeros((2, states.shape[0])) if out is None else out
+    np.negative(model.engine.to_numpy(model.energy(states)), out=masses[0])
+    for row in gappy_rows(free):
+        masses[:, row] = Gaps(model, states[row], free[row]).log_mass()
+    return masses
 
 
 def evidence_from(model: Model, matrix: Any, binary: np.ndarray) -> Evidence:

@@ -11,7 +11,10 @@ class Gaussian:
     n_states = math.inf
 
     def log_normaliser(self, field: Array, precision: Array) -> Array:
-        return 0.5 * (field * field / precision - namespace(field).log(precision / math.tau))
+        terms = field * field
+        terms *= 0.5 / precision
+        terms -= 0.5 * namespace(field).log(precision / math.tau)
+        return terms
 
     def mean(self, field: Array, precision: Array) -> Array:
         return field / precision

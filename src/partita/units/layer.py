@@ -71,7 +71,12 @@ class Layer:
 
     def own_energy(self, states: Array, field: Array, precision: Array) -> Array:
         """precision . x**2 / 2 - field . x for each row."""
-        return row_sums(states * (-field if self.is_discrete else 0.5 * precision * states - field))
+        if self.is_discrete:
+            return -row_sums(states * field)
+        terms = 0.5 * precision * states
+        terms -= field
+        terms *= states
+        return row_sums(terms)
 
     @property
     def n_states(self) -> int:

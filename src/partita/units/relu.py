@@ -1,6 +1,6 @@
 """Rectified units: a normal distribution truncated to x >= 0."""
 
-from partita.engine.arrays import Array, namespace, normal_hazard, special
+from partita.engine.arrays import Array, exp_of_minus_abs, namespace, normal_hazard, special
 from partita.engine.device import Random
 from partita.units.gaussian import Gaussian
 
@@ -24,9 +24,11 @@ class ReLU(Gaussian):
             xp.astype(field * spread, xp.float64),
             1 - random.uniform(field.shape, xp.float64),
         )
-        inverted = centre - special(field).ndtri(share * xp.exp(special(field).log_ndtr(centre)))
+        inverted = centre - special(field).ndtri(
+            share * exp_of_minus_abs(special(field).log_ndtr(centre))
+        )
         # Where the tail's mass underflows, it is exponential to a part in a thousand.
-        far = xp.log(share) / xp.clip(centre, None, -_FAR)
+        far = xp.log(xp.astype(share, field.dtype)) / xp.clip(centre, None, -_FAR)
         drawn = xp.clip(xp.where(centre < -_FAR, far, inverted), 0, None)
         return spread * xp.astype(drawn, field.dtype)
 

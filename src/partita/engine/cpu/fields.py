@@ -5,7 +5,7 @@ import numpy as np
 from partita.engine.cpu.compiler import kernel
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import apply_sigmoid, softplus_sum, sum_where
+from partita.engine.cpu.primitives import apply_sigmoid, move_down, softplus_sum, sum_where
 from partita.engine.cpu.sums import count_blocks, make_lists, update_fields
 from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
 
@@ -16,28 +16,33 @@ def means(
     states: np.ndarray, tiles: np.ndarray, bias: np.ndarray, width: int, n_threads: int
 ) -> np.ndarray:
     """The first ``width`` columns of sigmoid(bias + states @ weights)."""
-    out = np.empty((len(states), width), tiles.dtype)
-    _run(states, tiles, bias, n_threads, out, bias, np.empty(0))
-    return out
+    out = np.empty(len(states) * width, tiles.dtype)
+    _run(states, tiles, bias, n_threads, width, out, bias, np.empty(0))
+    return out.reshape(-1, width)
 
 
 def free_energy(
-    states: np.ndarray, tiles: np.ndarray, bias: np.ndarray, own_bias: np.ndarray, n_threads: int
+    states: np.ndarray,
+    tiles: np.ndarray,
+    bias: np.ndarray,
+    width: int,
+    own_bias: np.ndarray,
+    n_threads: int,
 ) -> np.ndarray:
     """-own_bias . state - sum(softplus(bias + state @ weights)) for each row."""
     energies = np.empty(len(states))
-    _run(states, tiles, bias, n_threads, np.empty((0, 0), tiles.dtype), own_bias, energies)
+    _run(states, tiles, bias, n_threads, width, np.empty(0, tiles.dtype), own_bias, energies)
     return energies
 
 
 def _run(
-    states: np.ndarray, tiles: np.ndarray, bias: np.ndarray, n_threads: int, *outputs: object
+    states: np.ndarray, tiles: np.ndarray, bias: np.ndarray, n_threads: int, *rest: object
 ) -> None:
     width = states.shape[1] * LANES + len(bias)
     if len(states) * width < _THREADED_WORK:
         n_threads = 1
     n_tasks = count_blocks(len(states), width, n_threads)
-    run_tasks(_project, n_tasks, n_threads, states, tiles, bias, *outputs)
+    run_tasks(_project, n_tasks, n_threads, states, tiles, bias, *rest)
 
 
 @kernel
@@ -46,6 +51,7 @@ def _project(
     states: np.ndarray,
     tiles: np.ndarray,
     bias: np.ndarray,
+    width: int,
     out: np.ndarray,
     own_bias: np.ndarray,
     energies: np.ndarray,
@@ -59,18 +65,18 @@ def _project(
         start = task * len(states) // n_tasks
         rows = states[start : (task + 1) * len(states) // n_tasks]
         update_fields(fields, rows, rows, task >= 0, tiles, np.float32(1), bias, lists)
-        for row in range(len(rows)):
-            first = row * len(bias)
-            if len(energies):
-                total = sum_where(own_bias, rows, row * n_words, n_words)
-                for at in range(first, first + len(bias), LANES):
-                    total += softplus_sum(fields, at)
-                energies[start + row] = -total
-            else:
-                for at in range(first, first + len(bias), LANES):
-                    apply_sigmoid(fields, at)
-                for unit in range(out.shape[1]):
-                    out[np.uint64(start + row), np.uint64(unit)] = fields[np.uint64(first + unit)]
+        if len(energies):
+            for row in range(len(rows)):
+                own = sum_where(own_bias, rows, row * n_words, n_words)
+                energies[start + row] = -own - softplus_sum(fields, row * len(bias), width)
+        else:  # The padding goes first, since it is most of a narrow layer.
+            for row in range(len(rows) if width < len(bias) else 0):
+                move_down(fields, row * width, row * len(bias), width)
+            for at in range(0, len(rows) * width, LANES):
+                apply_sigmoid(fields, at)
+            own_means = out[start * width :]
+            for at in range(len(rows) * width):
+                own_means[at] = fields[at]
         finish(tasks)
         task = claim(tasks)
 

@@ -32,6 +32,12 @@ class Path(NamedTuple):
     hidden_base: np.ndarray
     hidden_slope: np.ndarray
 
+    @classmethod
+    def at_top(cls, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> "Path":
+        """For chains that stay at beta = 1."""
+        zeros = np.zeros(max(len(visible_bias), len(hidden_bias)), np.float32)
+        return cls(zeros[: len(visible_bias)], visible_bias, zeros[: len(hidden_bias)], hidden_bias)
+
 
 class Sites(NamedTuple):
     """Where each one-hot site starts and stops, and their bits. Other visible units are binary."""

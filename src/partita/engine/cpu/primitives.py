@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 
 from numba import types
 
@@ -21,7 +22,8 @@ from partita.engine.cpu.lanes import (
 
 WINDOW = 32
 _HALF = LANES // 2
-_PRODUCT_SPAN = 64 * _HALF  # A lane multiplies 64 factors of at most 2.
+_PIECE = 16  # A narrow layer need not pay for a whole word.
+_MOST_FACTORS = 64  # Of at most 2 each, so that their product fits in a float.
 _LOW_OFFSET = 1 << 15  # Keeps a word's low half from borrowing from its high half.
 
 
@@ -146,24 +148,40 @@ def softplus_change(
     fields: Memory, at: Lanes, base: Memory, width: Lanes, before: Lanes, after: Lanes
 ) -> Lanes:
     """How the sum of softplus(base + beta * field) changes between two betas."""
-    zero = base.load(0, _HALF).like(0)
-    total = Accumulator(zero)
-    # softplus(x) = max(x, 0) + log(1 + exp(-|x|)), and only a product of those takes a logarithm.
-    with loop(0, width, _PRODUCT_SPAN) as start:
-        products = [Accumulator(zero + 1) for _ in range(2)]
-        with loop(start, (start + _PRODUCT_SPAN).at_most(width), _HALF) as unit:
-            field, offset = fields.load(at + unit, _HALF), base.load(unit, _HALF)
-            old, new = field * before + offset, field * after + offset
-            total.lanes += new.at_least(0) - old.at_least(0)
-            for product, value in zip(products, (old, new), strict=True):
-                product.lanes *= lanes.exp_of_minus_abs(value) + 1
-        total.lanes += lanes.log(products[1].lanes / products[0].lanes)
-    return total.lanes.total().to(F64)
+
+    def total(beta: Lanes) -> Lanes:
+        return _softplus_sum(
+            lambda unit: fields.load(at + unit, _HALF) * beta + base.load(unit, _HALF), width, _HALF
+        )
+
+    return total(after) - total(before)
 
 
 @lanewise(types.float64)
-def softplus_sum(fields: Memory, at: Lanes) -> Lanes:
-    return lanes.softplus(fields.load(at)).to(F64).total()
+def softplus_sum(fields: Memory, at: Lanes, count: Lanes) -> Lanes:
+    """Over ``count`` fields, and the padding that follows them in their piece."""
+    return _softplus_sum(lambda unit: fields.load(at + unit, _PIECE), count, _PIECE)
+
+
+def _softplus_sum(piece_at: Callable[[Lanes], Lanes], count: Lanes, piece: int) -> Lanes:
+    """softplus(x) = max(x, 0) + log(1 + exp(-|x|)); only a product of those takes a logarithm."""
+    zero = piece_at(count.like(0)).like(0)
+    total, span = Accumulator(zero.to(F64)), _MOST_FACTORS * piece
+    with loop(0, count, span) as start:
+        product = Accumulator(zero + 1)
+        with loop(start, (start + span).at_most(count), piece) as unit:
+            x = piece_at(unit)
+            total.lanes += x.at_least(0).to(F64)
+            product.lanes *= lanes.exp_of_minus_abs(x) + 1
+        total.lanes += lanes.log(product.lanes).to(F64)
+    return total.lanes.total()
+
+
+@lanewise()
+def move_down(values: Memory, to: Lanes, source: Lanes, count: Lanes) -> None:
+    """Copy ``count`` values to an earlier place, and spill no further than the source's words."""
+    with loop(0, count, _PIECE) as offset:
+        values.store(to + offset, values.load(source + offset, _PIECE))
 
 
 @lanewise()

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import scipy.special
-from numpy.polynomial import Chebyshev, Polynomial
+from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 
 from partita.engine.cpu import lanes
 from partita.engine.cpu.compiler import kernel
@@ -39,7 +39,28 @@ def _normal_hazard(x: Lanes) -> Lanes:
     return ratio * math.tau**-0.5
 
 
-_FUNCTIONS = lanes.sigmoid, lanes.softplus, lanes.exp_of_minus_abs, _log_ndtr, _normal_hazard
+def _ndtri(p: Lanes) -> Lanes:
+    """The normal quantile, which over t = sqrt(-2 log(tail)) is smooth in 1 / sqrt(t)."""
+
+    def smooth(u: np.ndarray) -> np.ndarray:
+        return -scipy.special.ndtri_exp(-0.5 / u**4) * u**2
+
+    domain = 0.16, math.log(4) ** -0.25
+    fit = Chebyshev.interpolate(smooth, 10 if p.element == F32 else 26, domain)
+    (shift, scale), powers = fit.mapparms(), chebyshev.cheb2poly(fit.coef)
+    t = (lanes.log((p < 0.5).select(p, -p + 1)) * -2).sqrt()
+    size = lanes.polynomial(p.like(scale) / t.sqrt() + shift, list(powers)) * t
+    return (p < 0.5).select(-size, size)
+
+
+_FUNCTIONS = (
+    lanes.sigmoid,
+    lanes.softplus,
+    lanes.exp_of_minus_abs,
+    _log_ndtr,
+    _normal_hazard,
+    _ndtri,
+)
 
 
 def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarray:
@@ -49,10 +70,9 @@ def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarra
     return out[:-LANES].reshape(values.shape)
 
 
-expit, softplus, exp_of_minus_abs, log_ndtr, normal_hazard = (
+expit, softplus, exp_of_minus_abs, log_ndtr, normal_hazard, ndtri = (
     partial(_mapped, each) for each in _FUNCTIONS
 )
-ndtri = scipy.special.ndtri
 
 
 @lanewise()

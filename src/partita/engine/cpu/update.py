@@ -65,8 +65,7 @@ def run(
     )
     n_blocks = count_blocks(max(size, n_chains), width, n_threads)
     cuts = np.cumsum([0, 1, n_blocks, 1, n_words, 1])
-    zeros = np.zeros(width, np.float32)
-    path = Path(zeros[n_hidden:], learner.visible_bias, zeros[:n_hidden], learner.hidden_bias)
+    path = Path.at_top(learner.visible_bias, learner.hidden_bias)
     run_tasks(
         _update, n_updates * int(cuts[-1]), n_threads, cuts, np.zeros(cuts[-1], np.int64), learner,
         couplings, sites, free, path, updates, statistics,

@@ -6,7 +6,7 @@ real units only.
 
 from typing import Any, NamedTuple, Self
 
-from partita.engine.arrays import Array, row_sums
+from partita.engine.arrays import Array, in_blocks, row_sums
 from partita.engine.device import Random
 from partita.engine.rows import Batch
 from partita.units.layer import Layer
@@ -85,7 +85,11 @@ class Bipartite:
 
     def hidden_means(self, states: Array) -> Array:
         """E[h | v]."""
-        return self.hidden.mean(self.hidden_field(states), self.hidden_precision)
+        return in_blocks(
+            lambda rows: self.hidden.mean(self.hidden_field(rows), self.hidden_precision),
+            states,
+            self.row_footprint,
+        )
 
     def visible_means(self, hidden: Array, free: Array = None) -> Array:
         """E[v | h]."""
@@ -114,6 +118,9 @@ class Bipartite:
 
     def energy(self, states: Array) -> Array:
         """The free energy F(v) = -log sum_h exp(-E(v, h))."""
+        return in_blocks(self._energy, states, self.row_footprint)
+
+    def _energy(self, states: Array) -> Array:
         states = self.floats(states)
         summed_out = self.hidden.log_normaliser(self.hidden_field(states), self.hidden_precision)
         return self.own_energy(states) - summed_out

@@ -75,7 +75,7 @@ class FusedRBM(GenericRBM):
         hidden_bias, own_bias = self._padded_hidden_bias(), padded(self.visible_bias, 0, self.dtype)
         n_threads = self.engine.n_threads
         energies = fields.free_energy(
-            pack(states), self._precise_up, hidden_bias, own_bias, n_threads
+            pack(states), self._precise_up, hidden_bias, self.hidden.size, own_bias, n_threads
         )
         return self._with_grey_rows(energies, Bipartite.energy, states)
 
@@ -102,8 +102,7 @@ class FusedRBM(GenericRBM):
         return self
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
-        visible, hidden = padded(self.visible_bias), padded(self.hidden_bias, OFF)
-        path = gibbs.Path(np.zeros_like(visible), visible, np.zeros_like(hidden), hidden)
+        path = gibbs.Path.at_top(padded(self.visible_bias), padded(self.hidden_bias, OFF))
         words = self.sweep(states, path, np.broadcast_to(_ONE, (n_steps + 1, 1)), random, free)[0]
         return unpack(words, self.width)
 
