@@ -1,14 +1,17 @@
 """How soon a self-tuned fit reaches the likelihood that rbms reaches in 10 minutes.
 
 Both run on one thread, and are timed in CPU seconds. rbms gets 10 minutes at each of two settings,
-and its best checkpoint counts. Partita takes the least effort that does as well. Every choice is
-made on the validation rows.
+and its best checkpoint counts. Partita runs once, with effort="fast", and has reached that
+likelihood when the model that Ctrl-C would keep does as well. Every choice is made on the
+validation rows.
 """
 
 import argparse
+import copy
 import json
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import peers
@@ -17,6 +20,8 @@ from common import density, header, row
 from threadpoolctl import threadpool_limits
 
 from partita import RBM
+from partita.estimators.fitted import Fitted
+from partita.training import tuner
 
 HIDDEN_UNITS = {"binarized_mnist": 500, "ocr_letters": 256, "c20ng": 256, "plants": 128}
 SETTINGS = [(0.05, 10), (0.01, 1)]  # SGD's rate, and k. rbms did far worse with Adam.
@@ -55,6 +60,26 @@ def rbms_best(name, data, setting, folder):
     return best
 
 
+def partita_run(data, target):
+    """When the validation loss first reached the target, the whole fit's time, and its loss."""
+    kept, keep, began = [], tuner.keep, time.process_time()
+
+    def noting(training, model, reading):
+        keep(training, model, reading)
+        kept.append((time.process_time() - began, training.best_model(), reading.samples))
+
+    with mock.patch.object(tuner, "keep", noting):
+        rbm = RBM(effort="fast", random_state=0, n_jobs=1).fit(data["train"])
+    whole, (valid, test) = time.process_time() - began, losses(rbm, data)
+    for seconds, model, samples in kept:
+        if model.width == rbm.components_.shape[1]:  # Not a trial of another encoding.
+            stopped = copy.copy(rbm)
+            stopped._adopt(Fitted(model, rbm.encoding_, 0, samples))
+            if losses(stopped, data)[0] <= target:
+                return seconds, whole, test
+    return (whole if valid <= target else None), whole, test
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(HIDDEN_UNITS))
@@ -62,25 +87,16 @@ def main():
     given = parser.parse_args()
     torch.set_num_threads(1)
     threadpool_limits(1)
-    header("Set", "rbms's settings", "Its test NLL", "Effort", "Partita's", "Time", "Sooner")
+    RBM(256, n_iter=1, n_jobs=1).fit(np.eye(100))  # Load the kernels.
+    ours = "Reached after", "Sooner", "Whole fit", "Its test NLL"
+    header("Set", "rbms's settings", "Its test NLL", *ours)
     for name in given.sets:
         data = dict(density(name))
-        *theirs, setting = min(rbms_best(name, data, each, given.keep) for each in SETTINGS)
-        for effort in ("fast", "normal"):
-            began = time.process_time()
-            rbm = RBM(effort=effort, random_state=0, n_jobs=1).fit(data["train"])
-            seconds, ours = time.process_time() - began, losses(rbm, data)
-            if reached := ours[0] <= theirs[0]:
-                break
-        row(
-            name,
-            "rate {}, k={}".format(*setting),
-            f"{theirs[1]:.2f}",
-            effort,
-            f"{ours[1]:.2f}",
-            f"{seconds:.1f} s",
-            f"{CHECKPOINTS[-1] / seconds:.0f}x" if reached else "not reached",
-        )
+        valid, test, setting = min(rbms_best(name, data, each, given.keep) for each in SETTINGS)
+        first, whole, loss = partita_run(data, valid)
+        reached = (f"{first:.1f} s", f"{CHECKPOINTS[-1] / first:.0f}x") if first else ("never", "")
+        theirs = "rate {}, k={}".format(*setting), f"{test:.2f}"
+        row(name, *theirs, *reached, f"{whole:.1f} s", f"{loss:.2f}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,8 @@ def hidden_size(rows: Rows, request: Request, visible_is_discrete: bool, binary:
     effort = request.effort
     # A run of given length may be the first of many calls to partial_fit.
     n_rows = rows.effective_size if request.n_iter is None else max(rows.effective_size, 2000)
-    size = 7.5 * (n_rows * min(rows.width, 2000)) ** 0.25 * effort**0.35
+    # A short run does better to give up sweeps than width.
+    size = 7.5 * (n_rows * min(rows.width, 2000)) ** 0.25 * effort ** (0.2 if effort < 1 else 0.35)
     size = min(size, 8 * rows.width * max(1, effort**0.35), max(64, _MOST_WEIGHTS / rows.width))
     if not visible_is_discrete:
         size = min(size, 2 * rows.width + 4)
