@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse
@@ -11,7 +12,7 @@ from scipy import stats
 from scipy.special import erfcx, expit, log_ndtr, ndtri
 
 from partita.engine.ascent import Rule
-from partita.engine.cpu import couplings, layout, special
+from partita.engine.cpu import couplings, layout, special, sums
 from partita.engine.device import Engine
 from partita.engine.rows import Batch, Batches
 from partita.models.rbm import assemble
@@ -139,10 +140,31 @@ def test_weights_that_outgrow_16_bits_are_followed():
     assert kinds == [True] * 4 + [False] * 3
 
 
+@numba.njit
+def sum_fields(fields, words, rounded, bias):
+    lists = sums.make_lists(len(words), 64 * words.shape[1])
+    sums.update_fields(fields, words, words, True, rounded.up, rounded.unit[0], bias, lists)
+
+
+@quick
+@given(st.floats(0.01, 15.9), st.sampled_from([-1, 1]))
+def test_rounded_weights_are_near_and_their_sums_do_not_overflow(largest, sign):
+    sizes = np.random.default_rng(0).uniform(0.9, 1, (192, 128))
+    sizes[:2] = 1
+    weights = (sign * largest * sizes).astype(np.float32)
+    rounded = couplings.couplings_of(layout.tiled(weights))
+    assert rounded.is_rounded
+    states = np.vstack([np.eye(192), np.tri(192)]).astype(np.uint8)
+    words, fields = layout.pack(states), np.empty((len(states) + 1, 128), np.float32)
+    sum_fields(fields.ravel(), words, rounded, np.zeros(128, np.float32))
+    assert abs(fields[:192] - weights).max() <= largest / 26_000
+    np.testing.assert_allclose(fields[:-1], states @ fields[:192].astype(float), rtol=2e-6)
+
+
 def test_annealing_is_unbiased_however_coarse_the_rounding():
     _, generic, _ = both([BIT] * 300, 6, spread=0.1)
     generic.weights[:] = np.abs(generic.weights) / 32
-    generic.weights[0, 0] = -2000  # Now most other weights round to 0.
+    generic.weights[0, 0] = -1000  # Now most other weights round to 0.
     generic.visible_bias[0] = -30
     truth = generic.exact_log_partition()
     with mock.patch.object(couplings, "_COARSEST_UNIT", 1):

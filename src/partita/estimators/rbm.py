@@ -309,7 +309,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
 
     @property
     def _energy_shift(self) -> float:
-        return self._terms.energy_shift
+        is_plain = self.encoding_.is_identity and not self._has_spins
+        return 0.0 if is_plain else self._terms.energy_shift
 
     @property
     def _n_features_out(self) -> int:

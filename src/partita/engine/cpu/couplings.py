@@ -1,6 +1,6 @@
 """The weights as the sweeps read them: tiles in both orientations, in 16 bits where that pays.
 
-Sums of rows run at the cache's bandwidth, so half the bytes take half the time.
+A sum of such rows reads half the bytes, and takes fewer instructions.
 """
 
 import math
@@ -11,10 +11,9 @@ import numpy as np
 from partita.engine.cpu.compiler import helper, kernel
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import aligned, scratch
-from partita.engine.cpu.primitives import store_rows, transpose_16
+from partita.engine.cpu.tiles import LARGEST_INTEGER, SPARE_BIT, store_rows, transpose_16
 
-LARGEST_INTEGER = 32766  # Leaves room for rounding up.
-_COARSEST_UNIT = 2.0**-11
+_COARSEST_UNIT = 2.0**-10
 _SMALL_MODEL = 1 << 14  # Weights, padding included, that stay in the nearest cache as floats.
 
 
@@ -54,9 +53,9 @@ def _may_round(tiles: np.ndarray, largest: float) -> bool:
 
 @helper
 def _reach(tiles: np.ndarray, largest: float) -> float:
-    """The finest unit at which a weight fits in 16 bits, and a sum of all rows in 32."""
+    """The finest unit at which a pair of weights fits in 16 bits, and a sum of all rows in 32."""
     n_rows = max(tiles.shape[1], len(tiles) * LANES)
-    return max(largest, 2.0**-8) * max(1.0, n_rows / 65536) / LARGEST_INTEGER
+    return max(largest, 2.0**-8) * max(1.0, n_rows / 65536) * 2 / LARGEST_INTEGER
 
 
 @helper
@@ -70,19 +69,20 @@ def copy_block(
     for row in range(0, LANES, 16):
         for column in range(0, LANES, 16):
             transpose_16(turned, column * LANES + row, weights, up_at + row * LANES + column)
-    store_rows(down, down_at, turned, 0, LANES, factor, 0.0)
-    return store_rows(up, up_at, weights, up_at, LANES, factor, 0.0)
+    store_rows(down, down_at, turned, 0, LANES, factor, SPARE_BIT, 0.0)
+    return store_rows(up, up_at, weights, up_at, LANES, factor, SPARE_BIT, 0.0)
 
 
 @helper
 def keep_in_range(couplings: Couplings, weights: np.ndarray, turned: np.ndarray) -> None:
-    """Copy every block afresh if the largest weight calls for another unit, a power of 2."""
+    """Copy every block afresh if the largest weight calls for another unit, of four an octave."""
     largest, unit = 0.0, 1.0
     for word in range(len(couplings.largest)):
         largest = max(largest, couplings.largest[word])
     if couplings.up.itemsize == 2:
-        unit = math.ldexp(1.0, math.frexp(_reach(weights, min(largest, 1e30)))[1])
-    if unit != couplings.unit[0]:
+        mantissa, exponent = math.frexp(1 / _reach(weights, min(largest, 1e30)))
+        unit = math.ldexp(8 / math.floor(8 * mantissa), -exponent)
+    if np.float32(unit) != couplings.unit[0]:
         couplings.unit[0] = unit
         for tile in range(len(weights)):
             for word in range(len(couplings.down)):

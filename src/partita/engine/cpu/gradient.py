@@ -10,7 +10,8 @@ from partita.engine.cpu.compiler import helper
 from partita.engine.cpu.couplings import Couplings, copy_block
 from partita.engine.cpu.lanes import LANES, Accumulator, Lanes, Memory, lanewise, loop
 from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import add_rows, lowest_bit, prefetch_row_to_write
+from partita.engine.cpu.primitives import lowest_bit
+from partita.engine.cpu.tiles import ALL_BITS, add_rows, prefetch_row_to_write
 
 _MOMENTUM, _GAIN = map(ascent.Rule._fields.index, ("momentum", "gain"))
 
@@ -80,10 +81,13 @@ def sum_hidden(learner: Learner, statistics: Statistics, n_data: int, columns: C
         offsets[row] = row * LANES
         mass += weights[row] * (row < n_data)
     for at in range(0, len(total), LANES):
-        add_rows(total, at, zeros, LANES, means, at * n_rows, unit, offsets, 0, None, n_data)
+        tile_at = at * n_rows
+        add_rows(total, at, zeros, LANES, means, tile_at, unit, ALL_BITS, offsets, 0, None, n_data)
         for lane in range(at, at + LANES * (mass > 0)):
             centre[lane] += learner.centre_rate * (total[lane] / mass - centre[lane])
-        add_rows(total, at, total, at, means, at * n_rows, unit, offsets, n_data, None, n_rows)
+        add_rows(
+            total, at, total, at, means, tile_at, unit, ALL_BITS, offsets, n_data, None, n_rows
+        )
 
 
 @helper
@@ -127,13 +131,14 @@ def ascend_word(
             start, stop, at = lane * stride, ends[lane], block_at + (word * LANES + lane) * LANES
             if mostly_on >> np.uint64(lane) & np.uint64(1):
                 add_rows(
-                    gradient, 0, hidden_gradient, own_at, means, means_at, unit, offsets, start,
-                    start, stop,
+                    gradient, 0, hidden_gradient, own_at, means, means_at, unit, ALL_BITS, offsets,
+                    start, start, stop,
                 )  # fmt: skip
             else:
                 add_rows(
-                    gradient, 0, gradient, LANES, means, means_at, unit, offsets, start, None, stop
-                )
+                    gradient, 0, gradient, LANES, means, means_at, unit, ALL_BITS, offsets, start,
+                    None, stop,
+                )  # fmt: skip
             prefetch_row_to_write(up, at)
             prefetch_row_to_write(down, (word * down.shape[1] + own_at + lane) * LANES)
             shifts[lane] += _ascend_row(

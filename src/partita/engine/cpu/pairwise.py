@@ -12,8 +12,9 @@ from partita.engine.cpu.compiler import helper, kernel
 from partita.engine.cpu.gibbs import REFRESH, THREADED_WORK
 from partita.engine.cpu.lanes import LANES, Lanes, Memory, lanewise
 from partita.engine.cpu.layout import scratch
-from partita.engine.cpu.primitives import add_rows, hashed, lowest_bit
+from partita.engine.cpu.primitives import hashed, lowest_bit
 from partita.engine.cpu.threads import Tasks, claim, finish, run_tasks
+from partita.engine.cpu.tiles import ALL_BITS, add_rows
 
 _BLOCK = 32  # Chains that share 64 x 64 couplings while those are in the nearest cache.
 
@@ -89,7 +90,9 @@ def _sum_fields(
             n_on += 1
     for word in range(len(state)):
         at, own = word * LANES, (word * _BLOCK + slot) * LANES
-        add_rows(fields, own, slope, at, tiles, at * len(slope), 1.0, offsets, 0, None, n_on)
+        add_rows(
+            fields, own, slope, at, tiles, at * len(slope), 1.0, ALL_BITS, offsets, 0, None, n_on
+        )
     total = 0.0
     for entry in range(n_on):
         word, lane = divmod(offsets[entry] // LANES, LANES)
@@ -177,8 +180,8 @@ def _sweep(
                     for slot in range(n_chains if other != word else 0):
                         at, tile_at = (other * _BLOCK + slot) * LANES, other * LANES * width
                         add_rows(
-                            fields, at, fields, at, tiles, tile_at, 1.0, offsets, ends[slot, 0] + 1,
-                            (2 * slot + 1) * LANES, ends[slot, 1],
+                            fields, at, fields, at, tiles, tile_at, 1.0, ALL_BITS, offsets,
+                            ends[slot, 0] + 1, (2 * slot + 1) * LANES, ends[slot, 1],
                         )  # fmt: skip
         finish(tasks)
         task = claim(tasks)

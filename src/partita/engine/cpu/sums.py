@@ -7,7 +7,8 @@ from numba import types
 
 from partita.engine.cpu.compiler import helper
 from partita.engine.cpu.lanes import I32, LANES, Lanes, Memory, lanewise
-from partita.engine.cpu.primitives import add_rows, count_bits, prefetch_row
+from partita.engine.cpu.primitives import count_bits
+from partita.engine.cpu.tiles import SPARE_BIT, add_rows, prefetch_row
 
 # A row's fields start from those of its previous state, of no unit on, or of every unit on.
 _PREVIOUS, _NONE, _ALL = range(3)
@@ -65,7 +66,7 @@ def update_fields(
     if afresh and tiles.itemsize > 2 and n_listed > 16 * n_rows * n_words:
         span = _NEAREST_CACHE // (LANES * LANES * tiles.itemsize)
     # The extra row has every unit on.
-    n_sums, spare = n_rows + needs_all, n_rows * len(bias)
+    n_sums, extra = n_rows + needs_all, n_rows * len(bias)
     _list_changes(states, previous, span, n_sums, n_listed < n_rows * n_words // 2, lists)
     # Where most weight rows will be read, the next span is fetched meanwhile.
     n_ahead = 0
@@ -84,15 +85,17 @@ def update_fields(
                 end += 2
                 if word == 0 and origins[row] != _PREVIOUS:
                     add_rows(
-                        fields, at, bias, own, tiles, tile_at, unit, offsets, first, middle, last
-                    )
+                        fields, at, bias, own, tiles, tile_at, unit, SPARE_BIT, offsets, first,
+                        middle, last,
+                    )  # fmt: skip
                 else:
                     add_rows(
-                        fields, at, fields, at, tiles, tile_at, unit, offsets, first, middle, last
-                    )
+                        fields, at, fields, at, tiles, tile_at, unit, SPARE_BIT, offsets, first,
+                        middle, last,
+                    )  # fmt: skip
         for row in range(n_rows if needs_all else 0):
             if origins[row] == _ALL:
-                _add_difference(fields, row * len(bias) + own, spare + own, bias, own)
+                _add_difference(fields, row * len(bias) + own, extra + own, bias, own)
 
 
 @helper

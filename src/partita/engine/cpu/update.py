@@ -10,14 +10,15 @@ import numpy as np
 
 from partita.engine.cpu import gradient
 from partita.engine.cpu.compiler import helper, kernel
-from partita.engine.cpu.couplings import LARGEST_INTEGER, Couplings, keep_in_range
+from partita.engine.cpu.couplings import Couplings, keep_in_range
 from partita.engine.cpu.gibbs import Path, Sites, Workspace, make_workspace, sweep_block
 from partita.engine.cpu.gradient import Learner, Statistics
 from partita.engine.cpu.lanes import LANES
 from partita.engine.cpu.layout import aligned
-from partita.engine.cpu.primitives import apply_sigmoid, hashed, store_rows
+from partita.engine.cpu.primitives import apply_sigmoid, hashed
 from partita.engine.cpu.sums import count_blocks, update_fields
 from partita.engine.cpu.threads import Tasks, claim_in_phases, finish, run_tasks
+from partita.engine.cpu.tiles import ALL_BITS, LARGEST_INTEGER, store_rows
 
 _THREADED_WORK = 120_000  # Units drawn or projected in an update, below which sharing does not pay.
 
@@ -100,23 +101,21 @@ def _project(
     statistics: Statistics,
     start: int,
     stop: int,
-    couplings: Couplings,
-    bias: np.ndarray,
+    learner: Learner,
     key: int,
     workspace: Workspace,
 ) -> None:
     rows, means, fields = statistics.states[start:stop], statistics.means, workspace.hidden_fields
-    update_fields(
-        fields, rows, rows, stop > start, couplings.up, couplings.unit[0], bias, workspace.lists
-    )
+    weights, bias = learner.weights, learner.hidden_bias
+    update_fields(fields, rows, rows, stop > start, weights, np.float32(1), bias, workspace.lists)
     for row in range(start, stop):
         factor = statistics.weights[row] / statistics.unit[0]
         # Rounding at random keeps the sum of many small means unbiased.
         dither = hashed(key, -1 - row) * 2.0**-64
         for tile in range(len(means)):
-            at = (row - start) * len(bias) + tile * LANES
+            at, to = (row - start) * len(bias) + tile * LANES, (tile * means.shape[1] + row) * LANES
             apply_sigmoid(fields, at)
-            store_rows(means, (tile * means.shape[1] + row) * LANES, fields, at, 1, factor, dither)
+            store_rows(means, to, fields, at, 1, factor, ALL_BITS, dither)
 
 
 @kernel
@@ -144,13 +143,13 @@ def _update(
             _load(updates, number, statistics)
         elif place < cuts[2]:
             start, stop = (place - 1) * size // n_blocks, place * size // n_blocks
-            _project(statistics, start, stop, couplings, bias, key, workspace)
+            _project(statistics, start, stop, learner, key, workspace)
             start, stop = (place - 1) * n_chains // n_blocks, place * n_chains // n_blocks
             sweep_block(
                 statistics.states[size + start : size + stop], start, free, sites, couplings, path,
                 updates.betas, key, task >= 0, unused, workspace,
             )  # fmt: skip
-            _project(statistics, size + start, size + stop, couplings, bias, key, workspace)
+            _project(statistics, size + start, size + stop, learner, key, workspace)
         elif place < cuts[3]:
             gradient.sum_hidden(learner, statistics, size, columns)
         elif place < cuts[4]:
