@@ -6,6 +6,7 @@ import truth
 from scipy.special import logsumexp
 
 from partita import RBM, compare
+from partita.training.monitor import Monitor
 from partita.training.run import Run
 from partita.training.state import Training
 
@@ -118,6 +119,22 @@ def test_exclusive_columns_become_categories_and_stay_normalised():
         -rbm.free_energy(rows), rows @ b + np.logaddexp(0, rows @ W + c).sum(1), atol=1e-4
     )
     assert not RBM(4, visible="binary", effort="fast").fit(rows).encoding_.groups
+
+
+@pytest.mark.parametrize("n_hidden", [4, 40])
+def test_a_flattering_quick_log_z_does_not_choose_the_encoding(monkeypatch, n_hidden):
+    rows = np.eye(4, dtype=np.uint8)[np.random.default_rng(0).integers(4, size=(1000, 10))]
+    read = Monitor.read
+
+    def flatter_plain_columns(monitor, model, *rest):
+        reading, gift = read(monitor, model, *rest), 20 * model.visible.is_binary
+        return reading._replace(
+            training=reading.training + gift, validation=reading.validation + gift
+        )
+
+    monkeypatch.setattr(Monitor, "read", flatter_plain_columns)
+    rbm = RBM(n_hidden, random_state=0, effort="fast").fit(rows.reshape(1000, 40))
+    assert len(rbm.encoding_.groups) == 10
 
 
 @pytest.mark.full_effort

@@ -12,14 +12,15 @@ from partita.engine import tasks
 from partita.engine.device import Engine, Random
 from partita.engine.rows import Rows
 from partita.estimators import parameters
-from partita.estimators.fitted import binary_columns
+from partita.estimators.fitted import Fitted, binary_columns
 from partita.models.model import Model
+from partita.partition import checked
 from partita.training import loop
 from partita.training.rules import Request
 from partita.training.split import Split, hold_out
 from partita.training.state import Training
 
-_TRIAL_EFFORT = 0.07
+_TRIAL_EFFORT, _TRIAL_TOL = 0.07, 0.3
 
 Starter = Callable[[Encoding, Rows, Request, Random], Model]
 
@@ -74,13 +75,23 @@ class Job:
         return grouped if merged > plain else encoding
 
     def validation_score(self, encoding: Encoding) -> float:
-        """The best validation log-likelihood of a run in which those rows never rejoin."""
+        """The validation log-likelihood after a run in which those rows never rejoin."""
         training_rows, validation, _ = self.split(encoding)
         split = Split(training_rows, validation, training_rows)
         training = self.begin(encoding, split)
         for _ in loop.train(training, split):
             pass
-        return training.best_score + training.offset
+        # The run's own quick log Z flatters a model that mixes badly, as unmerged groups do.
+        model, random = training.best_model(), training.side_random()
+        fitted = Fitted(model, encoding, self.seed, training.samples, training.data_bound)
+        if fitted.is_cheap_to_enumerate:
+            log_z = model.exact_log_partition()
+        else:
+            work = training.n_updates * training.update_cost
+            log_z = checked.settle(fitted.survey, _TRIAL_TOL, work / 2, random).value
+        monitor = loop.monitor_of(training, split)
+        assert monitor.validation is not None
+        return monitor.objective(model, monitor.validation, log_z, random) + training.offset
 
 
 def rows_of(encoding: Encoding, X: Any, sample_weight: Any = None, binary: Any = None) -> Rows:

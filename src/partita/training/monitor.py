@@ -69,7 +69,7 @@ class Monitor:
         """Training less validation log-likelihood, in which log Z cancels."""
         assert self.validation is not None
         training, validation = (
-            self._objective(model, batch, 0.0, random) for batch in (self.training, self.validation)
+            self.objective(model, batch, 0.0, random) for batch in (self.training, self.validation)
         )
         return training - validation
 
@@ -104,7 +104,7 @@ class Monitor:
             others = [route.states[:16] for route in survey.routes]
             samples = model.engine.joined([survey.samples(_KEPT_SAMPLES, random), *others])
         training, validation = (
-            None if batch is None else self._objective(model, batch, log_z, random)
+            None if batch is None else self.objective(model, batch, log_z, random)
             for batch in (self.training, self.validation)
         )
         assert training is not None
@@ -116,7 +116,8 @@ class Monitor:
             knots,
         )
 
-    def _objective(self, model: Model, batch: Batch, log_z: float, random: Random) -> float:
+    def objective(self, model: Model, batch: Batch, log_z: float, random: Random) -> float:
+        """The batch's mean log-likelihood, or the classifier's mix of two."""
         states, weights, free = batch
         masses = -model.engine.to_numpy(model.energy(states))
         if free is not None:
