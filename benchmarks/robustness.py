@@ -70,6 +70,7 @@ def measure(title, X, **params):
 def large():
     header(*SIZE_COLUMNS)
     mnist = density("binarized_mnist")["train"]
+    RBM(500, n_iter=1).fit(mnist[:500]).score(mnist[:500])  # Load the kernels.
     with tempfile.TemporaryDirectory() as folder:
         for copies, n_hidden in ((1, 500), (10, 500), (200, 20)):
             path, shape = Path(folder) / "rows.npy", (copies * len(mnist), 784)
