@@ -22,6 +22,7 @@ _NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
 _LARGE = 3.0  # Nats below Z within which a cell is worth a more precise route.
 _SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
 _HEAVY = 0.05  # The share of Z at which one chain shows a mode that its route rarely reaches.
+_ALONE = 0.1  # Nats that all other chains add to a mass which rests on one.
 _ROUGH = 5
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
@@ -144,9 +145,14 @@ class Survey:
         # Without its best chain, so that one lucky weight is not taken for a mode.
         offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
         states, log_weights = self.population()
-        held, held_error = log_mean(
-            np.where(wider.cells(states) == len(self.routes), log_weights, -np.inf)
-        )
+        in_cell = np.where(wider.cells(states) == len(self.routes), log_weights, -np.inf)
+        best, to_numpy = int(in_cell.argmax()), self.model.engine.to_numpy
+        least = np.quantile(to_numpy(own.base_log_density(route.states)), 0.02)
+        # Nor may one lucky chain veto the route to the very mode that it has reached.
+        is_alone = in_cell[best] > logsumexp(in_cell) - _ALONE
+        if is_alone and error < _SETTLED and own.base_log_density(states[best : best + 1]) >= least:
+            in_cell[best] = -np.inf
+        held, held_error = log_mean(in_cell)
         held, total = held + np.log(len(log_weights)), logsumexp(log_weights)
         more = offered > max(held + _NEW_MASS, total - _NEGLIGIBLE)
         better = error < held_error / 3 and offered > max(held - 2 * held_error, total - _LARGE)
