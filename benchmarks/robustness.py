@@ -15,7 +15,7 @@ from common import data_dir, density, header, row, run_parts, timed
 
 import partita
 from partita import RBM
-from partita.engine import tasks
+from partita.arrays import tasks
 
 SIZE_COLUMNS = "Input", "One epoch", "log Z", "Score all rows", "Peak allocated"
 

@@ -10,9 +10,9 @@ from truth import TORCH_DEVICE, bits, finite_differences, fits_distribution, num
 
 import partita
 from partita import BoltzmannMachine
-from partita.engine.ascent import Rule
-from partita.engine.device import Engine
-from partita.engine.rows import Batch
+from partita.arrays.ascent import Rule
+from partita.arrays.engine import Engine
+from partita.arrays.rows import Batch
 from partita.models.pairwise import sweeps
 from partita.models.pairwise.model import Pairwise
 

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import partita
 from partita import RBMClassifier
-from partita.engine.rows import Batch
+from partita.arrays.rows import Batch
 from partita.training.discriminative import Hybrid
 
 X = truth.clustered_rows(300, 5)

@@ -9,7 +9,7 @@ import pytest
 import truth
 
 from partita import RBM
-from partita.engine import tasks
+from partita.arrays import tasks
 
 distributed = pytest.importorskip("distributed")
 

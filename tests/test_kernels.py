@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import erfcx, expit, log_ndtr, ndtri
 
-from partita.engine.ascent import Rule
-from partita.engine.cpu import couplings, layout, special, sums
-from partita.engine.device import Engine
-from partita.engine.rows import Batch, Batches
-from partita.models.rbm import assemble
-from partita.models.rbm.fused import FusedRBM
+from partita.arrays.ascent import Rule
+from partita.arrays.cpu import special
+from partita.arrays.engine import Engine
+from partita.arrays.rows import Batch, Batches
+from partita.backends.numba import couplings, layout, sums
+from partita.models.layered import assemble
+from partita.models.layered.fused import FusedRBM
 from partita.partition.annealing import Route, log_mean
 from partita.units.layer import Layer
 from partita.units.site import Site

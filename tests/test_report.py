@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn.datasets import load_digits
 
 from partita import RBM, Diagnostics, Estimate, UnreliableEstimateError
-from partita.data.encoding import Encoding
+from partita.encoding.encoding import Encoding
 from partita.report import measures, verdicts, write_report
 from partita.report.findings import examine
 

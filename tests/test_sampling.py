@@ -6,7 +6,7 @@ import truth
 from scipy.special import comb, softmax
 
 from partita import RBM
-from partita.engine.device import Engine
+from partita.arrays.engine import Engine
 from partita.sampling.diagnostics import autocorrelation_time, r_hat
 from partita.sampling.leaps import change_clusters, flip_patterns
 from partita.sampling.tempering import Replicas

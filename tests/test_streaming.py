@@ -10,9 +10,9 @@ import truth
 from typer.testing import CliRunner
 
 from partita import RBM, BoltzmannMachine, RBMClassifier
+from partita.arrays import functions as arrays
 from partita.cli import app
-from partita.data import layout
-from partita.engine import arrays
+from partita.encoding import layout
 from partita.training import monitor, run
 
 X = truth.clustered_rows(12_000, 200).astype(np.float64)

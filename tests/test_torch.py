@@ -72,8 +72,8 @@ def test_tuning_annealing_and_tempering_with_gaps(tmp_path):
 
 
 def test_batches_from_a_copy_on_the_device():
-    from partita.engine.rows import Rows
-    from partita.engine.torch import TorchEngine
+    from partita.arrays.rows import Rows
+    from partita.arrays.torch import TorchEngine
 
     rows = Rows(X, np.ones(8, bool), np.arange(5, 600, 2), np.arange(600.0))
     held = TorchEngine(device="cpu:0").hold(rows).take(np.array([1, 4]), None)

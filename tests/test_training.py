@@ -7,8 +7,8 @@ import truth
 from scipy.special import expit
 
 from partita import RBM
-from partita.engine import ascent
-from partita.models.rbm.fused import FusedRBM
+from partita.arrays import ascent
+from partita.models.layered.fused import FusedRBM
 from partita.training.settings import Settings
 
 TEXTBOOK = {"learning_rate": 0.1, "schedule": "constant", "centered": False}

@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 
 import partita
 from partita import RBM
-from partita.engine.rows import Batch
-from partita.models.rbm import ascent, exact
+from partita.arrays.rows import Batch
+from partita.models.layered import ascent, exact
 
 VISIBLE = {
     "binary": ["binary"] * 3,

@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from partita.data.atomic import replacing
-from partita.data.encoding import Encoding
 from partita.data.files import read, write
+from partita.encoding.encoding import Encoding
 
 BITS = np.array([[0, 1, 1], [1, 0, 0], [1, 1, 0], [0, 0, 0]], np.uint8)
 TABLE = "pet,age,weight\ncat,1,2.5\nNone,?,10.25\ncat,3,NA\n"

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from partita.data import groups as groups_module
-from partita.data.encoding import Encoding
 from partita.data.groups import find_exclusive_groups
+from partita.encoding.encoding import Encoding
 from partita.units.site import Site
 
 nan = np.nan

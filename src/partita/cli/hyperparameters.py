@@ -97,8 +97,8 @@ def params_in(checkpoint: str) -> dict[str, Any]:
 
 def column_types(entries: list[str], X: Any) -> Any:
     """``visible`` from entries such as "gaussian" and "age=categorical"."""
-    from partita.data.containers import names_of
-    from partita.data.inference import position_of
+    from partita.encoding.containers import names_of
+    from partita.encoding.inference import position_of
 
     general = ["auto", *(entry for entry in entries if "=" not in entry)][-1]
     pairs, names = (entry.rsplit("=", 1) for entry in entries if "=" in entry), names_of(X)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from partita.data.tables import as_table, cells
+from partita.encoding.tables import as_table, cells
 
 MAX_FAMILY_SHARE = 1 / 3
 

@@ -17,12 +17,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from partita.arrays.memory import require_memory
 from partita.data.atomic import replacing
 from partita.data.families import find_families
 from partita.data.formats import arrays, fasta, streams, text
-from partita.data.inference import position_of
-from partita.data.memory import require_memory
-from partita.data.tables import LazyRows, Selection, as_floats, as_table, cells
+from partita.encoding.inference import position_of
+from partita.encoding.tables import LazyRows, Selection, as_floats, as_table, cells
 
 _ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 _PARQUET = (".parquet", ".pq")

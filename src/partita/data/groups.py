@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from partita.data.tables import cells
-from partita.engine.arrays import chunks
+from partita.arrays.functions import chunks
+from partita.encoding.tables import cells
 
 SAMPLE_ROWS = 8192
 MAX_COLUMNS = 2048

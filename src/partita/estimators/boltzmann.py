@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_array
 
-from partita.data.encoding import Encoding
-from partita.data.memory import require_memory
-from partita.engine.device import Random
-from partita.engine.rows import Rows
+from partita.arrays.engine import Random
+from partita.arrays.memory import require_memory
+from partita.arrays.rows import Rows
+from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
 from partita.estimators.checkpoints import Checkpoint
 from partita.estimators.density import DensityEstimator

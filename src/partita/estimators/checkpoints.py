@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from partita import __version__
+from partita.arrays.functions import chunks
 from partita.data.atomic import remove_leftovers
-from partita.data.encoding import Encoding
-from partita.engine.arrays import chunks
+from partita.encoding.encoding import Encoding
 from partita.estimators.fitting import Job
 from partita.sampling.leaps import Leaps
 from partita.sampling.tempering import Replicas

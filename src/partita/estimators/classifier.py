@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from partita.data.column import Column
-from partita.data.encoding import Encoding
-from partita.data.tables import LazyRows, Selection, as_table, cells, is_numeric
-from partita.engine.arrays import chunks
+from partita.arrays.functions import chunks
+from partita.encoding.column import Column
+from partita.encoding.encoding import Encoding
+from partita.encoding.tables import LazyRows, Selection, as_table, cells, is_numeric
 from partita.estimators import parameters, scoring
 from partita.estimators.rbm import RBM
 from partita.estimators.trainable import note_features

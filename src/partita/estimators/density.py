@@ -12,12 +12,12 @@ import pandas as pd
 import scipy.sparse
 
 from partita import __version__
-from partita.data.encoding import Encoding
-from partita.data.memory import require_memory
-from partita.data.tables import LazyRows
-from partita.engine.arrays import chunks
-from partita.engine.device import Random
-from partita.engine.rows import Rows, split_gaps
+from partita.arrays.engine import Random
+from partita.arrays.functions import chunks
+from partita.arrays.memory import require_memory
+from partita.arrays.rows import Rows, split_gaps
+from partita.encoding.encoding import Encoding
+from partita.encoding.tables import LazyRows
 from partita.estimators import filling, parameters, scoring
 from partita.estimators.checkpoints import parameters_from_json
 from partita.estimators.fitted import DEFAULT_TOL, Fitted

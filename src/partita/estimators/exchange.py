@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from partita.data.encoding import Encoding
 from partita.data.formats.fasta import ALPHABETS
+from partita.encoding.encoding import Encoding
 from partita.estimators.rbm import RBM
 from partita.storage import foreign
 from partita.storage.foreign_weights import Weights

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from partita.data.tables import LazyRows, Selection
-from partita.engine.device import Engine, Random
-from partita.engine.rows import split_gaps
+from partita.arrays.engine import Engine, Random
+from partita.arrays.rows import split_gaps
+from partita.encoding.tables import LazyRows, Selection
 from partita.estimators.scoring import gappy_rows, row_chunks
 from partita.models.model import Model
 from partita.partition.marginal import Gaps

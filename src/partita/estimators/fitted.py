@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from partita.data.encoding import Encoding
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.encoding.encoding import Encoding
 from partita.models.model import Model
 from partita.partition import checked
 from partita.partition.checked import Evidence

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from partita.data.encoding import Encoding
+from partita.arrays import tasks
+from partita.arrays.engine import Engine, Random
+from partita.arrays.rows import Rows
 from partita.data.groups import find_exclusive_groups
-from partita.engine import tasks
-from partita.engine.device import Engine, Random
-from partita.engine.rows import Rows
+from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
 from partita.estimators.fitted import Fitted, binary_columns
 from partita.models.model import Model

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from sklearn.utils import check_random_state
 
-from partita.engine.device import Engine
+from partita.arrays.engine import Engine
 from partita.training.phases import PHASES
 from partita.training.rules import EFFORTS, Request
 
@@ -112,7 +112,7 @@ def torch_engine(device: str) -> Engine:
             f"The device {device!r} needs PyTorch. Install it with `pip install torch`, or install "
             "Partita with its extra, partita[torch]."
         )
-    from partita.engine.torch import TorchEngine
+    from partita.arrays.torch import TorchEngine
 
     return TorchEngine(device=device)
 

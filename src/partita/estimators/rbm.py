@@ -9,18 +9,18 @@ import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
-from partita.data.encoding import Encoding
-from partita.data.memory import require_memory
-from partita.data.tables import LazyRows
-from partita.engine.device import Engine, Random
-from partita.engine.rows import Rows, split_gaps
+from partita.arrays.engine import Engine, Random
+from partita.arrays.memory import require_memory
+from partita.arrays.rows import Rows, split_gaps
+from partita.encoding.encoding import Encoding
+from partita.encoding.tables import LazyRows
 from partita.estimators import parameters, scoring, terms
 from partita.estimators.density import DensityEstimator
 from partita.estimators.fitted import Fitted
 from partita.estimators.terms import Terms
-from partita.models import rbm
-from partita.models.rbm import ascent, neighbours
-from partita.models.rbm.generic import GenericRBM
+from partita.models import layered as rbm
+from partita.models.layered import ascent, neighbours
+from partita.models.layered.generic import GenericRBM
 from partita.partition.marginal import Gaps
 from partita.training import rules
 from partita.training.rules import Request

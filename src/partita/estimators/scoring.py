@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from partita.engine.arrays import chunks
-from partita.engine.rows import Rows, binarised, has_grey, split_gaps
+from partita.arrays.functions import chunks
+from partita.arrays.rows import Rows, binarised, has_grey, split_gaps
 from partita.models.model import Model
 from partita.partition.checked import Evidence
 from partita.partition.marginal import Gaps

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.data.encoding import Encoding
-from partita.models.rbm.generic import GenericRBM
+from partita.encoding.encoding import Encoding
+from partita.models.layered.generic import GenericRBM
 
 
 class Terms(NamedTuple):

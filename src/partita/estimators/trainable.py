@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from partita.data.encoding import Encoding
-from partita.engine.device import Random
-from partita.engine.rows import Rows
+from partita.arrays.engine import Random
+from partita.arrays.rows import Rows
+from partita.encoding.encoding import Encoding
 from partita.estimators import parameters, progress
 from partita.estimators.checkpoints import Checkpoint, parameters_to_json
 from partita.estimators.fitted import Fitted

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partita.engine.arrays import Array, namespace, row_sums, softplus
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, namespace, row_sums, softplus
 from partita.units.binary import Binary
 
 

@@ -5,10 +5,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.ascent import Rule
-from partita.engine.device import Engine, Random
-from partita.engine.rows import Batch, Batches
+from partita.arrays.ascent import Rule
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch, Batches
 
 
 class Ladder(Protocol):

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from partita.engine.arrays import Array, chunks, logsumexp
-from partita.engine.device import Engine, Random
-from partita.engine.rows import Batch
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array, chunks, logsumexp
+from partita.arrays.rows import Batch
 
 N_SEARCH_STARTS = 128
 _MOST_LOW_BITS = 12

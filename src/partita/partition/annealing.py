@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
-from partita.engine import tasks
-from partita.engine.arrays import Array
-from partita.engine.device import Engine, Random
+from partita.arrays import tasks
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array
 from partita.models.model import Ladder, Model
 
 _SEGMENTS = 16

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
 from partita.models.model import Model
 from partita.partition.annealing import log_mean, resample
 from partita.partition.estimate import SIGMAS, Estimate

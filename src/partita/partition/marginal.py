@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
 from partita.models.model import Model
 from partita.partition.annealing import Route, log_mean, resample
 

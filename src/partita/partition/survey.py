@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import logsumexp
 
-from partita.engine.arrays import Array, chunks
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, chunks
 from partita.models.model import Ladder, Model
 from partita.partition.annealing import Route, log_mean, resample
 

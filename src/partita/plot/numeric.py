@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from partita.data.encoding import Encoding
-from partita.data.tables import as_floats, as_table, cells
+from partita.encoding.encoding import Encoding
+from partita.encoding.tables import as_floats, as_table, cells
 
 MOST_ROWS = 2000
 _MOST_CELLS, _FEWEST_ROWS = 1 << 23, 100

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from partita.data.encoding import Encoding
+from partita.encoding.encoding import Encoding
 from partita.plot.numeric import (
     is_numeric,
     pixels_of,

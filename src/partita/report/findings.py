@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from partita.data.encoding import Encoding
-from partita.data.tables import as_table
+from partita.encoding.encoding import Encoding
+from partita.encoding.tables import as_table
 from partita.plot.numeric import affordable_rows, plain_encoding, some_rows
 from partita.report import measures, verdicts
 from partita.report.verdicts import Verdict

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from partita import plot
-from partita.data.encoding import Encoding
+from partita.encoding.encoding import Encoding
 from partita.plot import numeric
 from partita.plot.curve import readings
 from partita.plot.style import DATA, MODEL, label_axes

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from partita.data.encoding import Encoding
-from partita.engine.rows import Rows
+from partita.arrays.rows import Rows
+from partita.encoding.encoding import Encoding
 from partita.estimators.fitted import binary_columns
 from partita.partition.estimate import Estimate, UnreliableEstimateError
 from partita.plot.numeric import affordable_rows, deviations, some_rows, statistics

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from partita.engine import tasks
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays import tasks
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
 from partita.models.model import Ladder, Model
 from partita.sampling.clusters import principal_axes
 from partita.sampling.diagnostics import Diagnostics, autocorrelation_time, r_hat

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partita.engine.arrays import Array, logsumexp
-from partita.engine.device import Random
-from partita.engine.rows import Rows
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, logsumexp
+from partita.arrays.rows import Rows
 from partita.models.model import Model
 from partita.sampling.clusters import Clusters
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Engine, Random
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array
 from partita.models.model import Ladder
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from partita.arrays.memory import require_memory
 from partita.data.atomic import replacing
-from partita.data.memory import require_memory
 
 FORMAT_VERSION = 1
 _HEADER, _DIGEST = "partita", "sha256"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from partita.engine.device import Engine, Random
+from partita.arrays.engine import Engine, Random
 from partita.models.model import Model
 
 

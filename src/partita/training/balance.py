@@ -11,9 +11,9 @@ from scipy.optimize import root
 from scipy.sparse.csgraph import connected_components
 from scipy.special import log_softmax, logsumexp
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
-from partita.engine.rows import Batch
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch
 from partita.models.model import Model
 from partita.partition.annealing import Route, log_mean
 from partita.partition.survey import Survey

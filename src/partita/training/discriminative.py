@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from partita.engine.arrays import Array, chunks
-from partita.engine.rows import Batch
+from partita.arrays.functions import Array, chunks
+from partita.arrays.rows import Batch
 from partita.models.model import Model
 
 _NEGLIGIBLE = 1e-4  # A rival label this unlikely is not worth a row in the batch.

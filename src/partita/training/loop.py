@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from partita.engine.device import Random
+from partita.arrays.engine import Random
 from partita.models.model import Model
 from partita.training import rules, tuner
 from partita.training.monitor import SHARE, Monitor

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
-from partita.engine.rows import Batch, Rows
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch, Rows
 from partita.models.model import Model
 from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
-from partita.engine.rows import Batch
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch
 from partita.models.model import Model
 from partita.sampling.tempering import Replicas
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partita.engine.rows import Rows
+from partita.arrays.rows import Rows
 from partita.models.model import Model
 from partita.partition.checked import require_enumerable
 from partita.training.discriminative import Hybrid

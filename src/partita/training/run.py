@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
-from partita.engine.rows import Batch, Batches, Rows
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch, Batches, Rows
 from partita.models.model import Model, Unattended
 from partita.sampling.leaps import Leaps
 from partita.training.phases import PHASES, Phase

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from partita.engine.ascent import Rule
+from partita.arrays.ascent import Rule
 from partita.training.discriminative import Hybrid
 
 _ADAM_DECAY = 0.995

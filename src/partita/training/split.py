@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.engine.rows import Rows
+from partita.arrays.rows import Rows
 
 _FEWEST_ROWS, _MOST_HELD_OUT = 10, 4000
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
 from partita.models.model import Model
 from partita.training.monitor import Reading
 from partita.training.rules import Request

@@ -1,7 +1,7 @@
 """Units that are 0 or 1."""
 
-from partita.engine.arrays import Array, namespace, sigmoid, softplus
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, namespace, sigmoid, softplus
 
 
 class Binary:

@@ -1,7 +1,7 @@
 """Units with one of several states, as one-hot columns."""
 
-from partita.engine.arrays import Array, logsumexp, namespace
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, logsumexp, namespace
 
 
 class Categorical:

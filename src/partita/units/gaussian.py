@@ -2,8 +2,8 @@
 
 import math
 
-from partita.engine.arrays import Array, namespace
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, namespace
 
 
 class Gaussian:

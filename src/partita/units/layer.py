@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from partita.engine.arrays import Array, row_sums
-from partita.engine.device import Engine, Random
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array, row_sums
 from partita.units.binary import Binary
 from partita.units.categorical import Categorical
 from partita.units.gaussian import Gaussian

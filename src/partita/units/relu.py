@@ -1,7 +1,7 @@
 """Rectified units: a normal distribution truncated to x >= 0."""
 
-from partita.engine.arrays import Array, exp_of_minus_abs, namespace, normal_hazard, special
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, exp_of_minus_abs, namespace, normal_hazard, special
 from partita.units.gaussian import Gaussian
 
 _FAR = 35.0

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from partita.engine.arrays import Array
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
 
 
 class Unit(Protocol):

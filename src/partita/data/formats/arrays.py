@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from partita.data.memory import require_memory, require_room
-from partita.data.tables import cells, row_chunks
+from partita.arrays.memory import require_memory, require_room
+from partita.encoding.tables import cells, row_chunks
 
 Shape = tuple[int, ...]
 

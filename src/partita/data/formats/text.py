@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from partita.data.formats import cells, dialect
-from partita.data.tables import row_chunks
+from partita.encoding.tables import row_chunks
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARACTERS = 400_000

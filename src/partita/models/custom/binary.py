@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from partita.engine.arrays import Array, chunks
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, chunks
 from partita.models.custom import moves
 from partita.models.custom.model import Custom, Path
 from partita.models.custom.moves import Point, Target

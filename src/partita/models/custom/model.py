@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from partita.engine import ascent
-from partita.engine.arrays import Array
-from partita.engine.ascent import Rule
-from partita.engine.device import Random
-from partita.engine.rows import Batch
+from partita.arrays import ascent
+from partita.arrays.ascent import Rule
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch
 from partita.models.custom.moves import Point, Target
 from partita.models.custom.network import Network, require_finite
 from partita.models.geometric import Geometric

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partita.engine.arrays import Array, logsumexp, sigmoid
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, logsumexp, sigmoid
 from partita.models.geometric import Bits, Normal
 
 

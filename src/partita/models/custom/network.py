@@ -16,9 +16,9 @@ except ImportError as error:
         "its extra, partita[torch]."
     ) from error
 
-from partita.engine.arrays import Array
-from partita.engine.device import Engine
-from partita.engine.torch import TorchEngine
+from partita.arrays.engine import Engine
+from partita.arrays.functions import Array
+from partita.arrays.torch import TorchEngine
 
 Function = Callable[[torch.Tensor], torch.Tensor]
 

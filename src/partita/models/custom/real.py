@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from partita.engine.arrays import Array, row_sums
-from partita.engine.ascent import Rule
-from partita.engine.device import Random
-from partita.engine.rows import Batch
+from partita.arrays.ascent import Rule
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, row_sums
+from partita.arrays.rows import Batch
 from partita.models.custom import moves
 from partita.models.custom.model import Custom, Memory, Path, quietly
 from partita.models.custom.moves import Point, Target

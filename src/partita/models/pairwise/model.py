@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from partita.engine import ascent
-from partita.engine.arrays import Array, row_sums, sigmoid, softplus
-from partita.engine.ascent import Rule
-from partita.engine.cpu.layout import tiled
-from partita.engine.device import Engine, Random
-from partita.engine.rows import Batch
+from partita.arrays import ascent
+from partita.arrays.ascent import Rule
+from partita.arrays.engine import Engine, Random
+from partita.arrays.functions import Array, row_sums, sigmoid, softplus
+from partita.arrays.rows import Batch
+from partita.backends.numba.layout import tiled
 from partita.models.geometric import Bits
 from partita.models.observed import N_SEARCH_STARTS, Observed
 from partita.models.pairwise.sweeps import FusedSweeps, Sweeps

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from partita.engine.arrays import Array, chunks, sigmoid
-from partita.engine.cpu import pairwise
-from partita.engine.cpu.layout import pack, padded, unpack
-from partita.engine.device import Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, chunks, sigmoid
+from partita.backends.numba import pairwise
+from partita.backends.numba.layout import pack, padded, unpack
 from partita.models.geometric import Bits, Geometric
 
 # Ctrl-C waits for a kernel, so one call reads at most this many couplings, were all units to flip.

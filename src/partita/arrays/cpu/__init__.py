@@ -1,0 +1,1 @@
+"""Vector code for the CPU: the compiler, elementwise functions and noise."""

@@ -1,0 +1,1 @@
+"""Tables to states and back: column types, labels and groups."""

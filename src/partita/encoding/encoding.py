@@ -1,0 +1,316 @@
+"""The map between a user's table and the statistics that a model sees."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from partita.arrays.functions import chunks
+from partita.encoding import containers, records
+from partita.encoding.column import SMALLEST_VARIANCE, Column, Label
+from partita.encoding.inference import infer_columns, position_of
+from partita.encoding.layout import Layout
+from partita.encoding.tables import as_table
+from partita.units.site import Site
+
+
+@dataclass(frozen=True, repr=False)
+class Encoding:
+    """Turns tables into a matrix of statistics, and statistics back into tables.
+
+    A binary site is one 0/1 column, a categorical site a one-hot block and a Gaussian site one
+    standardised column, in the order of the user's columns. A gap is NaN in all of its site's
+    columns. Build one with `infer`, `uniform` or `from_dict`.
+    """
+
+    columns: tuple[Column, ...]
+    names: tuple[Label, ...] | None = None
+    container: str = "array"
+    scale: float | None = None
+    binarize: float | None = None
+    groups: tuple[tuple[int, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_transform(self.scale, self.binarize)
+
+    @classmethod
+    def infer(
+        cls,
+        X: Any,
+        visible: Any = "auto",
+        *,
+        scale: float | None = None,
+        binarize: float | None = None,
+    ) -> "Encoding":
+        """Choose each column's type from the data.
+
+        Parameters
+        ----------
+        X : array, memory map, HDF5 dataset, sparse matrix or DataFrame, (n_samples, n_features)
+        visible : str, sequence of str, or dict from column name or index to str
+            "auto", "binary", "spin", "categorical", "gaussian" or, per column, "ignore".
+        scale : float, optional
+            Divides the numeric binary columns.
+        binarize : float, optional
+            After scaling, values above this become 1 and the others 0.
+        """
+        _check_transform(scale, binarize)
+        scale, binarize = (None if value is None else float(value) for value in (scale, binarize))
+        table = as_table(X)
+        names = containers.names_of(table)
+        columns = infer_columns(table, names, visible, scale, binarize)
+        return cls(tuple(columns), names, containers.container_of(X), scale, binarize)
+
+    @classmethod
+    def uniform(cls, kind: str, n_features: int, n_states: int | None = None) -> "Encoding":
+        """Return the encoding of columns of one kind, with no standardising."""
+        column = {
+            "binary": Column("binary"),
+            "spin": Column("spin", labels=(-1, 1)),
+            "categorical": Column("categorical", "int64", tuple(range(n_states or 0))),
+            "gaussian": Column("gaussian", min_variance=SMALLEST_VARIANCE),
+        }.get(kind)
+        if column is None or not column.is_valid() or n_features < 1:
+            raise ValueError(
+                "Expected one or more 'binary', 'spin', 'gaussian' or (with n_states) "
+                f"'categorical' columns, not {n_features} of kind {kind!r}."
+            )
+        return cls((column,) * n_features)
+
+    @classmethod
+    def of_kinds(
+        cls, visible: Any, n_statistics: int, n_states: Any, scale: Any, binarize: Any
+    ) -> "Encoding":
+        """Return the unstandardised encoding of one kind, or one a column; "auto" is binary."""
+        if isinstance(visible, str):
+            visible = "binary" if visible == "auto" else visible
+            if visible != "categorical" or np.ndim(n_states) == 0:
+                width = (n_states or 1) if visible == "categorical" else 1
+                columns = cls.uniform(visible, n_statistics // width, n_states).columns
+                if visible == "binary" and scale is not None:
+                    columns = (Column("binary", spread=float(scale)),) * len(columns)
+                return cls(columns, scale=scale, binarize=binarize)
+            visible = [visible] * len(n_states)
+        pairs = zip(visible, np.broadcast_to(n_states, len(visible)), strict=True)
+        each = (cls.of_kinds(kind, count or 1, count, scale, binarize) for kind, count in pairs)
+        return cls(tuple(one.columns[0] for one in each), scale=scale, binarize=binarize)
+
+    def with_groups(self, groups: Sequence[Sequence[int]]) -> "Encoding":
+        """Return an encoding in which each group of K binary sites is one site of K + 1 states.
+
+        Groups index the statistics of the encoding without groups, and replace any present.
+        Members that are not binary sites, such as a one-hot block's, are left out.
+        """
+        is_bit = self._layout.is_bit
+        members = [i for group in groups for i in group]
+        if len(set(members)) < len(members) or not set(members) <= set(range(len(is_bit))):
+            raise ValueError(f"Groups must be disjoint and index the {len(is_bit)} statistics.")
+        kept = (tuple(int(i) for i in group if is_bit[i]) for group in groups)
+        return replace(self, groups=tuple(group for group in kept if len(group) > 1))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return a JSON-safe description, which holds no rows and no identifiers."""
+        return records.to_record(self)
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> "Encoding":
+        """Check and rebuild what `to_dict` returned."""
+        try:
+            encoding = cls(**records.fields_of(record))
+            return encoding.with_groups(record["groups"]) if record["groups"] else encoding
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"The description of the columns is damaged: {error!r}.") from error
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.columns, self.names, self.scale, self.binarize, self.groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        return f"<Encoding of {self.describe()}>"
+
+    @property
+    def n_features(self) -> int:
+        """The number of the user's columns, ignored ones included."""
+        return len(self.columns)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The column names, if the data had names and all are strings."""
+        if self.names is None or not all(isinstance(name, str) for name in self.names):
+            return None
+        return [str(name) for name in self.names]
+
+    @property
+    def kinds(self) -> list[str]:
+        """Each column's type: binary, spin, categorical, gaussian or ignore."""
+        return [column.kind for column in self.columns]
+
+    @property
+    def sites(self) -> list[Site]:
+        """The model's variables, in the order of the statistics."""
+        return list(self._layout.sites)
+
+    @property
+    def statistic_names(self) -> list[str]:
+        """One name per statistic, such as "age" or "colour=red"."""
+        return self._layout.statistic_names()
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether numeric input is its own statistics: binary, or Gaussian and unscaled."""
+        return self._layout.is_identity
+
+    def column_slice(self, column: Any) -> slice:
+        """Return the statistics of a column, given by name or index."""
+        return self._layout.statistics_of(self._modelled_position(column))
+
+    def column_labels(self, column: Any) -> list[Label]:
+        """Return a column's labels: one per statistic, (off, on) if binary, none if Gaussian."""
+        chosen = self.columns[self._modelled_position(column)]
+        if chosen.kind == "binary" and not chosen.labels:
+            return [chosen.center, chosen.center + chosen.spread]
+        return list(chosen.labels)
+
+    def _modelled_position(self, column: Any) -> int:
+        position = position_of(column, self.names, self.n_features)
+        if self.columns[position].kind == "ignore":
+            raise ValueError(f"Column {column!r} is ignored: the model knows nothing of it.")
+        return position
+
+    def describe(self) -> str:
+        """Return one line that says which types were chosen."""
+        parts = []
+        for kind, count in Counter(self.kinds).items():
+            part = f"{count} {'ignored' if kind == 'ignore' else kind}"
+            if count < self.n_features and (count <= 4 or kind == "ignore"):
+                titles = zip(self.names or range(self.n_features), self.kinds, strict=True)
+                shown = [str(title) for title, its_kind in titles if its_kind == kind][:8]
+                part += f" ({', '.join(shown + ['...'] * (count > 8))})"
+            parts.append(part)
+        notes = [f"{self.n_features} columns: {', '.join(parts)}"]
+        if self.scale is not None:
+            notes.append(f"divided by {self.scale:g}")
+        if self.binarize is not None:
+            notes.append(f"on above {self.binarize:g}")
+        if self.groups:
+            notes.append(f"{sum(map(len, self.groups))} merged into {len(self.groups)} group(s)")
+        return "; ".join(notes)
+
+    def encode(self, X: Any, owner: str = "RBM") -> Any:
+        """Validate ``X`` and return its statistics; ``owner`` is named in errors.
+
+        Returns
+        -------
+        ndarray, HDF5 dataset, csr_array or LazyRows, (n_samples, n_statistics)
+            ``X`` itself if it is binary and in bytes, on disk or large; CSR if it is sparse and
+            binary. Otherwise uint8, float32 (with gaps or grey levels) or float64 (with Gaussian
+            sites), computed on demand if over 256 MB.
+        """
+        return self._layout.encode(*self._locate(X, owner))
+
+    def encode_given(self, given: Any) -> np.ndarray:
+        """Return float statistics for {column: value} or rows with gaps; NaN where not given."""
+        if isinstance(given, pd.Series):
+            given = given.to_dict()
+        if isinstance(given, Mapping):
+            row = np.full((1, self.n_features), None)
+            for column, value in given.items():
+                if np.ndim(value):
+                    raise ValueError(f"Give one value for column {column!r}, not {value!r}.")
+                row[0, self._modelled_position(column)] = value
+            given = row
+        elif isinstance(given, pd.DataFrame):
+            if self.names is not None and set(given.columns) <= set(self.names):
+                given = given.reindex(columns=list(self.names))
+        elif np.ndim(given) == 1:
+            given = [list(given)]
+        statistics = self.encode(given)
+        return np.array(statistics.toarray() if sparse.issparse(statistics) else statistics, float)
+
+    def log_emission(self, X: Any) -> np.ndarray | float:
+        """Return what turns log p(statistics) into log p(row): one value per row, or 0.0.
+
+        It is the log Jacobian of the observed Gaussian cells plus the groups' emission term.
+        """
+        if not self.groups and not len(self._layout.coder.gaussian):
+            return 0.0
+        return self._layout.log_emission(*self._locate(X))
+
+    def decode(self, states: np.ndarray) -> Any:
+        """Return states in the training data's container, labels, scales and dtypes.
+
+        Ignored columns are left out.
+        """
+        statistics = self._layout.split(states)
+        if self._layout.is_plain_binary and self.is_identity:
+            return self._pack(statistics, cast=True)
+        return self._pack(self._layout.coder.values(statistics), cast=True)
+
+    def decode_means(self, means: np.ndarray) -> Any:
+        """Return numeric columns' means in the user's scale, and others' likeliest labels."""
+        values = self._layout.coder.values(self._layout.split(means), means=True)
+        return self._pack(values, cast=False)
+
+    def probabilities(self, means: np.ndarray) -> pd.DataFrame:
+        """Return expected statistics by name; Gaussian columns hold means in the user's scale."""
+        coder = self._layout.coder
+        values = np.array(means, np.float64)
+        where = self._layout.destination[coder.starts[coder.gaussian]]
+        values[:, where] *= coder.spread[coder.gaussian]
+        values[:, where] += coder.center[coder.gaussian]
+        return pd.DataFrame(values, columns=self.statistic_names)
+
+    def fill(self, X: Any, states: Any) -> Any:
+        """Return a copy of ``X`` in which only the missing cells are taken from ``states``.
+
+        Only the rows with gaps are read from ``states``, a few at a time.
+        """
+        table, positions = self._locate(X)
+        if len(states) != table.shape[0]:
+            raise ValueError(f"X has {table.shape[0]} rows, but there are {len(states)} states.")
+        rows, places = containers.find_gaps(table, positions)
+        gappy, owners = np.unique(rows, return_inverse=True)
+        values = [np.empty(0)]
+        for chunk in chunks(len(gappy), self._layout.width):
+            block = self._layout.coder.values(self._layout.split(states[gappy[chunk]]))
+            inside = slice(*np.searchsorted(owners, [chunk.start, chunk.stop]))
+            values.append(block[owners[inside] - chunk.start, places[inside]])
+        filled = containers.fill_gaps(table, rows, positions[places], np.concatenate(values))
+        return type(X)(filled) if sparse.issparse(X) else filled
+
+    def affine(self) -> tuple[sparse.csr_array, np.ndarray]:
+        """Return (A, shift) such that statistics = public statistics @ A + shift.
+
+        Public statistics are the modelled columns in the user's terms: spins as +-1, Gaussians
+        unstandardised, binaries as 0/1, categoricals one-hot and groups as their own columns.
+        """
+        return self._layout.affine()
+
+    def _locate(self, X: Any, owner: str = "RBM") -> tuple[Any, np.ndarray]:
+        table = as_table(X)
+        return table, containers.locate_columns(
+            table, self.names, self.n_features, self._layout.modelled, owner
+        )
+
+    def _pack(self, values: np.ndarray, *, cast: bool) -> Any:
+        coder = self._layout.coder
+        return containers.pack(values, self.container, coder.columns, coder.titles, cast=cast)
+
+
+def _check_transform(scale: Any, binarize: Any) -> None:
+    if scale is not None and not (isinstance(scale, Real) and 0 < float(scale) < math.inf):
+        raise ValueError(f"scale must be a positive number, not {scale!r}.")
+    if binarize is not None and (
+        isinstance(binarize, bool) or not isinstance(binarize, Real) or not math.isfinite(binarize)
+    ):
+        raise ValueError(f"binarize must be a threshold such as 0.5, not {binarize!r}.")

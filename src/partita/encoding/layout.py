@@ -1,0 +1,169 @@
+"""Where each column's statistics lie, and how whole tables are turned into them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from partita.arrays.functions import chunks
+from partita.encoding.coder import Coder
+from partita.encoding.column import Column, Label
+from partita.encoding.merging import Merger
+from partita.encoding.tables import (
+    LazyRows,
+    Selection,
+    Table,
+    as_bits,
+    cells,
+    holds_only_probabilities,
+    is_numeric,
+    shared_number_type,
+)
+from partita.units.site import Site
+
+LAZY_BYTES = 256_000_000
+_KEPT_CODES = 1 << 22
+
+
+class Layout:
+    """Everything that an `Encoding` derives from its fields: coding, then merging of groups."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        names: Sequence[Label] | None,
+        scale: float | None,
+        binarize: float | None,
+        groups: Sequence[Sequence[int]],
+    ) -> None:
+        modelled = [j for j, column in enumerate(columns) if column.kind != "ignore"]
+        titles = modelled if names is None else [names[j] for j in modelled]
+        self.modelled, self.groups = np.array(modelled), groups
+        self.coder = coder = Coder([columns[j] for j in modelled], titles, scale, binarize)
+        self.merger = Merger(groups, len(coder.owner)) if groups else None
+        self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
+        self.width = len(coder.owner) + len(groups)
+        self.is_bit = np.isin(coder.kinds, ("binary", "spin"))[coder.owner]
+        unlabelled = not (groups or len(coder.labelled) or len(modelled) < len(columns))
+        self.is_plain_binary = unlabelled and not len(coder.gaussian)
+        unscaled = bool((coder.center == 0).all() and (coder.spread == 1).all())
+        self.is_identity = unlabelled and unscaled and binarize is None
+
+    @cached_property
+    def sites(self) -> tuple[Site, ...]:
+        starts = self.destination[self.coder.starts].tolist()
+        by_start = dict(zip(starts, (column.site for column in self.coder.columns), strict=True))
+        for group in self.groups:
+            for member in group:
+                del by_start[self.destination[member]]
+            by_start[self.destination[group[0]]] = Site("categorical", len(group) + 1)
+        return tuple(by_start[start] for start in sorted(by_start))
+
+    def statistic_names(self) -> list[str]:
+        plain = []
+        for column, title in zip(self.coder.columns, self.coder.titles, strict=True):
+            name = title if isinstance(title, str) else f"x{title}"
+            labels = column.labels if column.kind == "categorical" else column.labels[1:]
+            plain += [f"{name}={label}" for label in labels] or [name]
+        names = np.empty(self.width, object)
+        names[self.destination] = plain
+        if self.merger:
+            names[self.merger.none] = [
+                f"none of {plain[g[0]]}..{plain[g[-1]]}" for g in self.groups
+            ]
+        return names.tolist()
+
+    def statistics_of(self, position: int) -> slice:
+        j = np.searchsorted(self.modelled, position)
+        start = int(self.destination[self.coder.starts[j]])
+        return slice(start, start + int(self.coder.widths[j]))
+
+    def split(self, statistics: np.ndarray) -> np.ndarray:
+        """Undo the merging of groups."""
+        statistics = np.asarray(statistics)
+        if statistics.ndim != 2 or statistics.shape[1] != self.width:
+            raise ValueError(f"Expected rows of {self.width} statistics, not {statistics.shape}.")
+        return statistics[:, self.destination] if self.merger else statistics
+
+    def affine(self) -> tuple[sparse.csr_array, np.ndarray]:
+        coder = self.coder
+        kinds = [coder.kinds == "gaussian", coder.kinds == "spin"]
+        slope = np.select(kinds, [1 / coder.spread, 0.5], 1.0)[coder.owner]
+        shift = np.select(kinds, [-coder.center / coder.spread, 0.5], 0.0)[coder.owner]
+        matrix = sparse.diags_array(slope, format="csr")
+        if not self.merger:
+            return matrix, shift
+        merging, offset = self.merger.affine()
+        return matrix @ merging, shift @ merging + offset
+
+    def encode(self, X: Table, positions: np.ndarray) -> Any:
+        if isinstance(X, pd.DataFrame) and (dtype := shared_number_type(X)) is not None:
+            X = X.to_numpy(dtype)
+            if self.is_plain_binary and (np.diff(positions) < 0).any():
+                X, positions = X[:, positions], np.arange(len(positions))
+        if self.is_plain_binary and is_numeric(X):
+            if not isinstance(X, np.ndarray) and sparse.issparse(X):
+                if (bits := self._sparse_bits(X)) is not None:
+                    return bits
+            elif self.is_identity and X.dtype.isnative:
+                narrows = type(X) is np.ndarray and X.itemsize > 1 and X.size <= LAZY_BYTES
+                if narrows and (bits := as_bits(X)) is not None:
+                    return bits
+                if holds_only_probabilities(X):
+                    return X
+        n_rows = X.shape[0]
+        parts = list(chunks(n_rows, max(self.width, X.shape[1])))
+        codes: Callable[[Selection], np.ndarray] = partial(self.coder.codes, X, positions)
+        # Frames and text are slow to index, and their codes are no larger than they are.
+        if n_rows * len(positions) <= _KEPT_CODES or not is_numeric(X):
+            found = [codes(rows) for rows in parts]
+            codes = (found[0] if len(found) == 1 else np.concatenate(found)).__getitem__
+        dtype = np.result_type(*{self._checked_dtype(codes(rows)) for rows in parts})
+        lazy = LazyRows((n_rows, self.width), dtype, partial(self._statistics, codes, dtype))
+        return lazy if n_rows * self.width * dtype.itemsize > LAZY_BYTES else np.asarray(lazy)
+
+    def _sparse_bits(self, X: sparse.csr_array) -> sparse.csr_array | None:
+        """Return None where the dense route must mark gaps, turn zeros on or raise an error."""
+        data, scale, threshold = X.data, self.coder.scale, self.coder.binarize
+        if not np.isfinite(data).all() or (threshold is not None and threshold < 0):
+            return None
+        if threshold is not None:
+            data = (data / (scale or 1) > threshold).astype(np.uint8)
+        elif scale is not None:
+            data = (data / scale).astype(np.float32)
+        if not holds_only_probabilities(data[:, None]):
+            return None
+        if data is X.data:
+            return X
+        bits = sparse.csr_array((data, X.indices, X.indptr), shape=X.shape, copy=True)
+        bits.eliminate_zeros()
+        return bits
+
+    def _checked_dtype(self, codes: np.ndarray) -> np.dtype:
+        if self.merger:
+            self.merger.check(codes[:, self.coder.owner[self.merger.members]])
+        return self.coder.narrowest_dtype(codes)
+
+    def _statistics(
+        self, codes: Callable[[Selection], np.ndarray], dtype: np.dtype, rows: Selection
+    ) -> np.ndarray:
+        statistics = self.coder.statistics(codes(rows), dtype)
+        return self.merger.merge(statistics) if self.merger else statistics
+
+    def log_emission(self, X: Table, positions: np.ndarray) -> np.ndarray:
+        coder, total = self.coder, np.empty(X.shape[0])
+        log_jacobian = -np.log(coder.spread[coder.gaussian])
+        for rows in chunks(*X.shape):
+            if is_numeric(X) and not self.merger and not np.isnan(cells(X, rows)).any():
+                total[rows] = log_jacobian.sum()
+                continue
+            codes = coder.codes(X, positions, rows)
+            # A row sum, unlike a matrix product, does not depend on the row's neighbours.
+            observed = np.ascontiguousarray(~np.isnan(codes[:, coder.gaussian]))
+            total[rows] = (observed * log_jacobian).sum(axis=1)
+            if self.merger:
+                total[rows] += self.merger.log_emission(codes[:, coder.owner[self.merger.members]])
+        return total

@@ -1,0 +1,69 @@
+"""An encoding's fields as JSON-safe data, and back."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from partita.arrays.memory import require_memory
+from partita.encoding.column import CATEGORY_DTYPES, Column, Label
+from partita.encoding.containers import CONTAINERS
+
+if TYPE_CHECKING:
+    from partita.encoding.encoding import Encoding
+
+_BYTES_PER_COLUMN = 400  # With the index arrays and sites that are derived from it.
+
+
+def to_record(encoding: "Encoding") -> dict[str, Any]:
+    """Return the fields, with runs of equal columns stored once."""
+    return {
+        "columns": [
+            column._asdict() | {"labels": list(column.labels), "repeat": sum(1 for _ in run)}
+            for column, run in groupby(encoding.columns)
+        ],
+        "names": None if encoding.names is None else list(encoding.names),
+        "container": encoding.container,
+        "scale": encoding.scale,
+        "binarize": encoding.binarize,
+        "groups": [list(group) for group in encoding.groups],
+    }
+
+
+def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a record and return the fields other than ``groups``."""
+    container, names = record["container"], record["names"]
+    if container not in CONTAINERS:
+        raise ValueError(f"unknown container {container!r}")
+    columns: list[Column] = []
+    for run in record["columns"]:
+        fields = {**run, "labels": tuple(run["labels"])}
+        repeat = fields.pop("repeat")
+        column = Column(**fields)
+        if not column.is_valid() or repeat < 1:
+            raise ValueError(f"column {len(columns)} is inconsistent")
+        if container != "frame":
+            np.dtype(column.dtype)
+        elif column.dtype not in CATEGORY_DTYPES:
+            pd.api.types.pandas_dtype(column.dtype)
+        require_memory([len(columns) + repeat], _BYTES_PER_COLUMN, "the list of columns")
+        columns += [column] * repeat
+    if all(column.kind == "ignore" for column in columns):
+        raise ValueError("no column is modelled")
+    if (names is None) == (container == "frame") or not (
+        names is None
+        or (
+            len(set(names)) == len(names) == len(columns)
+            and all(isinstance(n, Label) for n in names)
+        )
+    ):
+        raise ValueError("the names do not match the columns")
+    return {
+        "columns": tuple(columns),
+        "names": None if names is None else tuple(names),
+        "container": container,
+        "scale": record["scale"],
+        "binarize": record["binarize"],
+    }

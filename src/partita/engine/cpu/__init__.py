@@ -1,1 +1,0 @@
-"""Vectorised, threaded Numba kernels for discrete states."""
