@@ -1,43 +1,44 @@
-# Each target sets up what it needs in .venv.
+# Each target sets up what it needs in .venv, or in the folder that VENV names.
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$name && break; done)
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint benchmark peers
 
-demo: .venv/has-core
+demo: $(VENV)/has-core
 	$(BIN)/partita demo
 
-test: .venv/has-test
+test: $(VENV)/has-test
 	$(BIN)/pytest -n 2
 
-lint: .venv/has-lint
+lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/has-core peers
+benchmark: $(VENV)/has-core peers
 	$(BIN)/python benchmarks/speed.py
 
-peers: .venv/has-peers
+peers: $(VENV)/has-peers
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Partita needs Python 3.11 or later: set PYTHON to one))
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/has-core: pyproject.toml | $(BIN)/pip
+$(VENV)/has-core: pyproject.toml | $(BIN)/pip
 	$(INSTALL) -e .
 	@touch $@
 
 # rbms asks for Python 3.12, but needs only typing.override from it.
-.venv/has-peers: benchmarks/requirements | $(BIN)/pip
+$(VENV)/has-peers: benchmarks/requirements | $(BIN)/pip
 	$(INSTALL) -r $<
 	$(INSTALL) --no-deps --ignore-requires-python rbms==0.6.0
 	@touch $@
 
-.venv/has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) -e '.[$*]'
 	@touch $@

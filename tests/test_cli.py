@@ -2,6 +2,7 @@ import inspect
 import json
 import os
 import shlex
+import subprocess
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -34,8 +35,8 @@ def _folder(tmp_path, monkeypatch):
     RBM.from_weights(*PARAMETERS).save("m.npz")
 
 
-def run(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+def run(line, code=0, charset="utf-8"):
+    result = CliRunner(charset).invoke(app, shlex.split(line), catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -181,6 +182,9 @@ def test_tables_keep_their_labels_and_known_cells():
         ("fit x.npy -o n.npz --visible age=gaussian", "no column 'age'"),
         ("fit x.npy -o n.npz --model pairwise --n-components 3", "not take --n-components"),
         ("fit x.npy -o n.npz --resume", "no run"),
+        ("fit x.npy -o m.npz --resume", "does not record a finished run"),
+        ("fit x.npy -o n.npz --checkpoint n.npz", "a file of its own"),
+        ("fit x.npy -o n.npz --checkpoint m.npz --resume", "not a checkpoint"),
         ("score x.npy x.npy", "not a readable model"),
         ("score m.npz x.npy --drop 0", "5 features"),
         ("sample m.npz -o s.xlsx", "must end in"),
@@ -216,23 +220,109 @@ def test_resume_remembers_the_options(moment, monkeypatch):
             patch.setattr(RBM, moment, die)
             with pytest.raises(Killed):
                 run(line)
-        assert "--n-iter was 20" in run("fit x.npy -o new.npz --resume --n-iter 2", 1).stderr
+        assert [path.name for path in Path().glob("new.npz.*")] == ["new.npz.checkpoint"]
+    assert "--n-iter was 20" in run("fit x.npy -o new.npz --resume --n-iter 2", 1).stderr
     assert answer("fit x.npy -o new.npz --resume")["log_partition"]["method"] == "exact"
     weights = [partita.load(name).components_ for name in ("new.npz", "unbroken.npz")]
     assert_array_equal(*weights)
     assert not list(Path().glob("new.npz.*"))
 
 
-def test_ctrl_c_keeps_a_model_and_can_be_resumed(monkeypatch):
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("cell.npy", "other data"),
+        ("narrow.npy", "other data"),
+        ("x.npy --valid cell.npy", "other validation rows"),
+        ("x.npy --drop 2", "--drop was ['1']"),
+        ("x.npy --seed 2", "--random-state was 1"),
+        ("x.npy --l1 0.1", "--l1 was not given"),
+    ],
+)
+def test_resume_vouches_only_for_the_same_run(words, cause):
+    np.save("cell.npy", X ^ np.eye(*X.shape, 5, X.dtype))
+    np.save("narrow.npy", X[:, :4])
+    np.save("moved.npy", X)
+    run(f"{FIT} --drop 1 --valid moved.npy --seed 1")
+    before = contents()
+    assert b"moved.npy" not in before["new.npz"]
+    assert cause in run(f"fit {words} -o new.npz --resume", 1).stderr
+    same = "fit moved.npy -o new.npz --resume --n-jobs 1 --valid x.npy --n-iter 20"
+    assert "has finished" in run(same).stderr
+    assert contents() == before
+
+
+def test_resume_tells_tables_apart():
+    table = write_table()
+    run("fit t.csv -o t.npz --n-iter 1")
+    run("fit t.csv -o t.npz --resume")
+    table.replace({"many": "3"}).to_csv("t.csv", index=False, na_rep="?")
+    assert "other data" in run("fit t.csv -o t.npz --resume", 1).stderr
+
+
+@pytest.fixture
+def ctrl_c(monkeypatch):
+    """Run a command that is stopped early in its training."""
+
     def interrupted(*arguments, train=loop.train, **keywords):
         yield next(train(*arguments, **keywords))
         raise KeyboardInterrupt
 
-    line = "fit x.npy -o new.npz --n-components 3 --n-iter 500"
+    def stopped(line):
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "train", interrupted)
+            run(line, 130)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "train", interrupted)
-        run(line, 130)
+    return stopped
+
+
+@pytest.mark.parametrize("option", ["--no-checkpoint", "--checkpoint own"])
+def test_a_stopped_model_is_not_passed_off_as_finished(option, ctrl_c):
+    ctrl_c(f"{FIT} {option}")
+    assert "--checkpoint" in run("fit x.npy -o new.npz --resume", 1).stderr
+
+
+def test_a_checkpoint_of_its_own_replaces_only_its_own_output(ctrl_c):
+    ctrl_c(f"{FIT} --checkpoint own")
+    assert "--force" in run("fit x.npy -o m.npz --resume --checkpoint own", 1).stderr
+    assert answer("fit x.npy -o new.npz --resume --checkpoint own")["n_iter"] == 20
+    assert not Path("own").exists()
+
+
+def test_a_second_run_is_refused_until_the_first_is_killed():
+    code = (
+        "import partita.cli as cli; "
+        "cli.fit._trained = lambda *_: (print(flush=True), input()); cli.main()"
+    )
+    command = [sys.executable, "-c", code, *FIT.split()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+        first.stdout.readline()
+        before = contents()
+        for line in (
+            f"{FIT} --force",
+            f"{FIT} --resume",
+            f"{FIT} --no-checkpoint",
+            "fit x.npy -o other.npz --checkpoint new.npz.checkpoint --force",
+            "convert m.npz -o new.npz",
+        ):
+            assert "Another run is writing" in run(line, 1).stderr
+        assert contents() == before
+        first.kill()
+    assert answer("fit x.npy -o new.npz --resume")["n_iter"] == 20
+    assert set(contents()) == {"x.npy", "m.npz", "new.npz"}
+
+
+def test_names_outside_the_consoles_encoding():
+    table = pd.DataFrame({"a": X[:, 0], "色": np.array(["赤", "青", "é"])[X[:, 1] + X[:, 2]]})
+    table.to_csv("t.csv", index=False)
+    assert r"\u8272" in run("fit t.csv -o t.npz --n-iter 1", charset="cp1252").stdout
+    assert r"\u8272" in run("info t.npz", charset="cp1252").stdout
+    assert r"\u9ed2" in run("sample t.npz -o s.csv --given 色=黒", 1, "cp1252").stderr
+
+
+def test_ctrl_c_keeps_a_model_and_can_be_resumed(ctrl_c):
+    line = "fit x.npy -o new.npz --n-components 3 --n-iter 500"
+    ctrl_c(line)
     stopped = answer("info new.npz")
     assert stopped["n_iter"] < 500
     assert "--resume" in run(line, 1).stderr
@@ -248,14 +338,6 @@ def test_resume_from_a_checkpoint_alone(visible):
     rbm = RBM(2, n_iter=3, visible=visible, checkpoint="new.npz.checkpoint").fit(X)
     run("fit x.npy -o new.npz --resume")
     assert_array_equal(partita.load("new.npz").components_, rbm.components_)
-
-
-def test_scheduler_gives_the_same_answer():
-    distributed = pytest.importorskip("distributed")
-    line = "logz m.npz --method ais"
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
-        assert answer(f"{line} --scheduler {cluster.scheduler_address}") == answer(line)
 
 
 def test_report():

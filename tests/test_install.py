@@ -44,7 +44,7 @@ def test_every_import_is_declared():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module.split(".")[0])
     declared = {re.match(r"[\w-]+", line)[0] for line in PROJECT["dependencies"]}
-    extras, homes = {"torch", "triton", "dask", "distributed"}, packages_distributions()
+    extras, homes = {"torch", "triton", "dask", "distributed", "cyvcf2"}, packages_distributions()
     undeclared = {
         module
         for module in modules - sys.stdlib_module_names - extras - {"partita"}

@@ -1,12 +1,16 @@
 import io
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
-import rich.console
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from partita import RBM
+from partita.data.console import printable
 from partita.estimators import progress
 
 X = np.random.default_rng(0).random((200, 6)) < 0.3
@@ -15,6 +19,10 @@ X = np.random.default_rng(0).random((200, 6)) < 0.3
 class Terminal(io.StringIO):
     def isatty(self):
         return True
+
+
+class Notebook(io.StringIO):
+    __module__ = "ipykernel.iostream"
 
 
 def fit_into(stream, monkeypatch, **params):
@@ -42,21 +50,40 @@ def test_a_log_file_gets_plain_lines_even_if_colour_is_forced(monkeypatch, capsy
     assert capsys.readouterr().out == ""
 
 
-def test_a_terminal_gets_a_bar_and_its_cursor_back(monkeypatch):
-    monkeypatch.setenv("TERM", "xterm")
-    model, text = fit_into(Terminal(), monkeypatch)
+@pytest.mark.parametrize("stream", [Terminal, Notebook])
+def test_a_screen_gets_a_bar_that_needs_no_widgets(stream, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    model, text = fit_into(stream(), monkeypatch)
     assert_every_stage_is_shown(model, text)
-    assert "left" in text
-    assert text.rindex("\x1b[?25h") > text.rindex("\x1b[?25l")
-
-
-def test_a_notebook_gets_a_bar_that_needs_no_widgets(monkeypatch):
-    monkeypatch.setattr(rich.console, "_is_jupyter", lambda: True)
-    monkeypatch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.0)
-    model, text = fit_into(io.StringIO(), monkeypatch)
-    assert_every_stage_is_shown(model, text)
-    assert re.search(r"\r 5\d%  \[#+\.+\]", text)
+    assert re.search(r"\r [1-9]\d%  .{30} \S+ left", text)
     assert "\x1b" not in text
+    assert text.split("\r")[-1].startswith("n_components=2")  # The bar has gone.
+
+
+def test_a_run_may_be_lengthened_as_it_goes(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    stage = {"training": -1.0, "validation": None, "event": "extended"}
+    states = [
+        SimpleNamespace(position=9, n_updates=10, epochs=1.0, history=[]),
+        SimpleNamespace(position=10, n_updates=40, epochs=1.1, history=[stage]),
+    ]
+    assert list(progress.shown(iter(states))) == states
+    assert re.search(
+        r" 25%  epoch 1.1 +log p: training -1.00  extended\n\r 25%", sys.stderr.getvalue()
+    )
+
+
+def test_a_name_outside_the_consoles_encoding_is_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    RBM(2, n_iter=1, verbose=1).fit(pd.DataFrame({"a": X[:, 0], "é色": list("xyzw") * 50}))
+    assert b"\xe9\\u8272" in sys.stderr.buffer.getvalue()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.text(st.characters()), st.sampled_from(["ascii", "cp1252", "shift_jis", "utf-8"]))
+def test_any_text_can_be_printed(text, encoding):
+    shown = printable(f"<{text}\x1b\udcff>", SimpleNamespace(encoding=encoding))
+    assert shown.encode(encoding).endswith(rb"\x1b\udcff>")
 
 
 def test_a_run_of_one_stage_does_not_leave_the_log_silent(monkeypatch):

@@ -77,14 +77,14 @@ def estimator_from(params: dict[str, Any]) -> Any:
     return cls(**{name: params[name] for name in params.keys() - {"model", "visible"}})
 
 
-def params_in(checkpoint: str) -> dict[str, Any]:
-    """The options that would have made a checkpoint."""
-    from partita.estimators.checkpoints import parameters_of
+def params_in(checkpoint: Any) -> dict[str, Any]:
+    """The options that would have made a checkpoint from Python."""
+    from partita.estimators.checkpoints import parameters_from_json
 
-    name, params = parameters_of(checkpoint)
-    models = {cls: model for model, cls in CLASSES.items()}
+    name, models = checkpoint.header["estimator"], {cls: model for model, cls in CLASSES.items()}
     if name not in models:
-        raise ValueError(f"{checkpoint} is a run of {name}, which resumes only in Python.")
+        raise ValueError(f"{checkpoint.path} is a run of {name}, which resumes only in Python.")
+    params = parameters_from_json(checkpoint.header["parameters"])
     visible = params.pop("visible", "auto")
     if isinstance(visible, dict):
         params["visible"] = [f"{column}={kind}" for column, kind in visible.items()]
@@ -92,7 +92,7 @@ def params_in(checkpoint: str) -> dict[str, Any]:
         params["visible"] = ["ignore", *(f"{i}={kind}" for i, kind in enumerate(visible))]
     elif visible != "auto":
         params["visible"] = [visible]
-    return params | {"model": models[name]}
+    return params | {"model": models[name], "random_state": checkpoint.notes.get("seed")}
 
 
 def column_types(entries: list[str], X: Any) -> Any:

@@ -3,20 +3,24 @@
 import json
 import math
 import os
-import re
+import sys
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import typer
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from partita.data.atomic import exclusive
+from partita.data.console import printable
+
+CLAIMS = ExitStack()
+"""The locks on the running command's outputs."""
 
 
 def say(text: str, *, err: bool = True) -> None:
-    """Print plain text. Names from a file must not steer the terminal."""
-    typer.echo(_CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text), err=err)
+    typer.echo(printable(text, sys.stderr if err else sys.stdout), err=err)
 
 
 def show(as_json: bool, result: dict[str, Any], lines: Iterable[str]) -> None:
@@ -42,7 +46,7 @@ def _strict(value: Any) -> Any:
 
 
 def claim(path: Path, force: bool, *inputs: str | None) -> None:
-    """Raise, before any work is done, unless ``path`` may be written."""
+    """Raise, before any work is done, unless ``path`` may be written; then lock it."""
     if path.exists():
         if not path.is_file():
             raise ValueError(f"{path} is not a regular file: give the name of a file to write.")
@@ -50,13 +54,14 @@ def claim(path: Path, force: bool, *inputs: str | None) -> None:
         names = [os.path.expanduser(n) for s in inputs if s for n in (s, s.rpartition(":")[0])]
         if any(os.path.exists(name) and path.samefile(name) for name in names):
             raise ValueError(f"{path} is also an input: choose another name for the output.")
-        if not force:
-            raise ValueError(f"{path} exists. Use --force to replace it.")
     folder = path.resolve().parent
     if not folder.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {folder}.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise ValueError(f"Cannot write {path}: the folder {folder} is read-only.")
+    CLAIMS.enter_context(exclusive(path))
+    if path.exists() and not force:
+        raise ValueError(f"{path} exists. Use --force to replace it.")
 
 
 def claim_table(path: Path, force: bool, *inputs: str | None) -> None:

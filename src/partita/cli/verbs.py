@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from partita.cli.output import say
+from partita.cli.output import CLAIMS, say
 
 INTERRUPTED = 130
 _EXPLAINED = (ArithmeticError, ImportError, MemoryError, RuntimeError, ValueError)
@@ -24,7 +24,7 @@ def as_command(verb: Callable[..., None]) -> Callable[..., None]:
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
         try:
-            with warnings.catch_warnings():
+            with CLAIMS, warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
                 verb(**given)
         except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""Replace a file in one step, so that no failure leaves half of one."""
+"""Replace a file in one step, so that no failure leaves half of one, and lock one for a run."""
 
 import glob
 import os
@@ -6,7 +6,7 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -37,12 +37,32 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def remove_leftovers(path: str | os.PathLike[str]) -> None:
-    """Delete what killed writers of ``path`` left; no other writer of it may be running."""
+@contextmanager
+def exclusive(path: str | os.PathLike[str], wait: bool = False) -> Iterator[None]:
+    """Keep other threads and processes from ``path``, and delete what killed writers of it left.
+
+    The lock is the system's, so it ends with its process. Its holder may take it again.
+    """
+    from filelock import FileLock, Timeout
+
     target = Path(os.path.realpath(path))
-    pattern = glob.escape(_prefix(target)) + "[0-9a-f]" * 12 + glob.escape(Path(path).suffix)
-    for leftover in target.parent.glob(pattern):
-        leftover.unlink(missing_ok=True)
+    lock = FileLock(target.with_name(f"{_prefix(target)}lock"), is_singleton=True)
+    try:
+        lock.acquire(blocking=wait)
+    except Timeout:
+        raise ValueError(
+            f"Another run is writing {path}. Wait for it to end, or choose another name."
+        ) from None
+    try:
+        pattern = glob.escape(_prefix(target)) + "[0-9a-f]" * 12 + glob.escape(Path(path).suffix)
+        for leftover in target.parent.glob(pattern):
+            leftover.unlink(missing_ok=True)
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            with suppress(OSError):  # Windows refuses, and there the release deletes it.
+                os.unlink(lock.lock_file)
+        lock.release()
 
 
 def _prefix(target: Path) -> str:

@@ -1,26 +1,37 @@
 """Show a run on stderr: a line for each stage, over a moving bar in a terminal or notebook."""
 
+import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from tqdm import tqdm
 
-from partita.training.state import Training
+from partita.data.console import printable
 
-Show = Callable[[Training, str], None]
-"""Takes the state, and the line for a stage that has just ended or else ""."""
+_BAR = "{percentage:3.0f}%  {bar:30} {remaining} left"
+_LONGEST_SILENCE = 0.2  # As a share of the run, where there is no bar.
 
-_BAR_WIDTH = 30
+
+class Progress(Protocol):
+    """How far a run is. ``history`` has "training", "validation" and "event" for each stage."""
+
+    position: int
+    n_updates: int
+    epochs: float
+    history: list[dict[str, Any]]
+
+
+State = TypeVar("State", bound=Progress)
 
 
 def say(text: str) -> None:
+    text = printable(text, sys.stderr)
     if sys.stderr.isatty():  # A terminal would break lines inside words.
-        text = textwrap.fill(text, Console(stderr=True).width)
-    print(text, file=sys.stderr, flush=True)
+        text = textwrap.fill(text, shutil.get_terminal_size().columns)
+    tqdm.write(text, sys.stderr)
+    sys.stderr.flush()
 
 
 def describe(choices: dict[str, Any]) -> str:
@@ -28,89 +39,23 @@ def describe(choices: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def shown(states: Iterator[Training]) -> Iterator[Training]:
+def shown(states: Iterator[State]) -> Iterator[State]:
     """Pass the states through, showing each."""
-    last = None
-    with _display() as show:
-        for training in states:
-            latest = training.history[-1] if training.history else None
-            show(training, "" if latest is last else _stage_line(training))
-            last = latest
-            yield training
+    is_log = not (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
+    last, reported = None, 0.0
+    with tqdm(total=1, disable=is_log, leave=False, miniters=0, bar_format=_BAR) as bar:
+        for state in states:
+            share = state.position / state.n_updates
+            bar.update(share - bar.n)
+            latest = state.history[-1] if state.history else None
+            if latest is not last or (is_log and share >= reported + _LONGEST_SILENCE):
+                place = f"{share:4.0%}  epoch {state.epochs:<5.{int(state.epochs < 10)}f}"
+                say(place if latest is last else f"{place} {_scores(state.history[-1])}".rstrip())
+                last, reported = latest, share
+            yield state
 
 
-def _display() -> AbstractContextManager[Show]:
-    console = Console(stderr=True)
-    if console.is_jupyter:
-        return _notebook()
-    # Rich alone would take a log file for a terminal when FORCE_COLOR is set.
-    if console.file.isatty() and console.is_interactive:
-        return _terminal(console)
-    return _log()
-
-
-@contextmanager
-def _terminal(console: Console) -> Iterator[Show]:
-    columns = TaskProgressColumn(), BarColumn(_BAR_WIDTH), TimeRemainingColumn(), TextColumn("left")
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("")
-
-        def show(training: Training, line: str) -> None:
-            bar.update(task, completed=training.position, total=training.n_updates)
-            if line:
-                console.print(line, markup=False, highlight=False, soft_wrap=True)
-
-        yield show
-
-
-@contextmanager
-def _notebook() -> Iterator[Show]:
-    """Rich's bar needs ipywidgets here, but every front end redraws after a carriage return."""
-    drawn = ""
-
-    def redraw(text: str, end: str = "") -> None:
-        nonlocal drawn
-        if text != drawn:
-            print(f"\r{text:{len(drawn)}}", end=end, file=sys.stderr, flush=True)
-            drawn = "" if end else text
-
-    def show(training: Training, line: str) -> None:
-        share = _share(training)
-        if line:
-            redraw(line, "\n")
-        else:
-            redraw(f"{share:4.0%}  [{'#' * round(share * _BAR_WIDTH):.<{_BAR_WIDTH}}]")
-
-    try:
-        yield show
-    finally:
-        redraw("", "\r")
-
-
-@contextmanager
-def _log() -> Iterator[Show]:
-    """A run of few stages also gets a line whenever it has been silent for a fifth of its work."""
-    reported = 0.0
-
-    def show(training: Training, line: str) -> None:
-        nonlocal reported
-        if line or _share(training) >= reported + 0.2:
-            reported = _share(training)
-            say(line or _position(training))
-
-    yield show
-
-
-def _share(training: Training) -> float:
-    return training.position / training.n_updates
-
-
-def _position(training: Training) -> str:
-    return f"{_share(training):4.0%}  epoch {training.epochs:<5.{int(training.epochs < 10)}f}"
-
-
-def _stage_line(training: Training) -> str:
-    entry = training.history[-1]
-    known = [name for name in ("training", "validation") if entry[name] is not None]
-    scores = ", ".join(f"{name} {entry[name]:.2f}" for name in known)
-    return f"{_position(training)} {scores and 'log p: '}{scores}  {entry['event']}".rstrip()
+def _scores(stage: dict[str, Any]) -> str:
+    known = [name for name in ("training", "validation") if stage[name] is not None]
+    scores = ", ".join(f"{name} {stage[name]:.2f}" for name in known)
+    return f"{scores and 'log p: '}{scores}  {stage['event']}"

@@ -5,17 +5,17 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from partita.arrays.engine import Random
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import parameters, progress
-from partita.estimators.checkpoints import Checkpoint, parameters_to_json
+from partita.estimators.checkpoints import MarksClones, checkpoint_of, parameters_to_json
 from partita.estimators.fitted import Fitted
 from partita.estimators.fitting import Job, rows_of
 from partita.models.model import Model
+from partita.storage.checkpoint import Checkpoint
 from partita.training import loop, rules
 from partita.training.rules import Request
 from partita.training.run import Run, chains_from_data
@@ -44,7 +44,7 @@ def note_features(estimator: Any, encoding: Encoding) -> None:
         estimator.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
 
 
-class Trainable(BaseEstimator):
+class Trainable(MarksClones):
     """Subclasses store their parameters, and supply ``_start_model``."""
 
     random_state: Any
@@ -100,38 +100,34 @@ class Trainable(BaseEstimator):
         if parameters.is_auto(fraction):
             fraction = None if request.n_iter is None else 0.0
         engine, seed = parameters.engine_of(self), parameters.seed_of(self.random_state)
-        checkpoint = None
-        if self.checkpoint is not None:
-            checkpoint = Checkpoint(
-                self.checkpoint, type(self).__name__, self._storable_parameters(seed)
-            )
-            seed = checkpoint.resumed_seed(seed, parameters.NATURAL.holds(self.random_state))
-        job = Job(
-            X, X_val, sample_weight, families, fraction, request, self._start_model, engine, seed
-        )
         encoding = self._infer_encoding(X)
-        if checkpoint:
-            checkpoint.verify(job, encoding)
-        if checkpoint and checkpoint.saved:
-            encoding = encoding.with_groups(checkpoint.saved["groups"])
-        elif request.n_iter is None and self._may_group_columns():
-            encoding = job.best_encoding(encoding)
-        self._train(job, encoding, checkpoint)
+        per_row = [sample_weight, families]
+        with checkpoint_of(self, seed, encoding, [X, X_val], per_row) as checkpoint:
+            if checkpoint:
+                seed = checkpoint.seed(seed, parameters.NATURAL.holds(self.random_state))
+            start = self._start_model
+            job = Job(X, X_val, sample_weight, families, fraction, request, start, engine, seed)
+            if checkpoint and checkpoint.has_state:
+                encoding = encoding.with_groups(checkpoint.notes["groups"])
+            elif request.n_iter is None and self._may_group_columns():
+                encoding = job.best_encoding(encoding)
+            self._train(job, encoding, checkpoint)
         return self
 
     def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
         split = job.split(encoding)
         training = job.begin(encoding, split)
         if checkpoint:
-            training = checkpoint.restored(training)
+            checkpoint.notes["groups"] = encoding.groups
+            training = checkpoint.restored(training, training.run.model)
         states = loop.train(training, split)
         if self.verbose:
             progress.say(encoding.describe())
             states = progress.shown(states)
         try:
             for _ in states:
-                if checkpoint:
-                    checkpoint.save_if_due(training, encoding)
+                if checkpoint and (checkpoint.is_due or training.is_finished):
+                    checkpoint.save(training, training.run.model)
         except KeyboardInterrupt:
             # The run may be in the middle of an update, so the last checkpoint stays as it is.
             self._keep_best(training, encoding, job.seed)

@@ -28,6 +28,14 @@ def write(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> 
         np.savez(file, **contents)
 
 
+def amend(path: Path, more: dict[str, Any]) -> None:
+    """Add to the header of a file."""
+    arrays = read_arrays(path)
+    header = header_of(path, arrays)
+    del arrays[_DIGEST]
+    write(path, header | more, arrays)
+
+
 def to_json(value: Any) -> str:
     return json.dumps(value, default=_plain)
 

@@ -1,9 +1,9 @@
 """Training state as JSON and arrays, and back, with nothing pickled.
 
-A snapshot holds only values. Classes come from the caller's list and models from a template.
+A snapshot holds only values. Classes come from the loaded core, and models from a template.
 """
 
-from collections.abc import Iterable
+import sys
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from partita.arrays.engine import Engine, Random
 from partita.models.model import Model
+
+_CORE = ("arrays", "backends", "models", "partition", "sampling", "training", "units")
 
 
 def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
@@ -22,7 +24,7 @@ def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
         if isinstance(value, list):
             return [walk(item) for item in value]
         if isinstance(value, dict):
-            return {"dict": {name: walk(item) for name, item in value.items()}}
+            return {"dict": [[name, walk(item)] for name, item in value.items()]}
         if isinstance(value, Engine):
             return {"engine": None}
         if isinstance(value, Random):
@@ -31,7 +33,7 @@ def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
             return {"model": walk(value.parameters)}
         if is_dataclass(value):
             values = {field.name: getattr(value, field.name) for field in fields(value)}
-            return {"object": [type(value).__name__, walk(values)]}
+            return {"object": [type(value).__module__, type(value).__name__, walk(values)]}
         if isinstance(value, tuple):
             return {"tuple": walk(list(value))}
         name = f"array{len(arrays)}"
@@ -41,11 +43,9 @@ def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
     return walk(value)
 
 
-def unflatten(
-    tree: Any, template: Model, arrays: dict[str, np.ndarray], classes: Iterable[type]
-) -> Any:
+def unflatten(tree: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
     """The inverse of ``flatten``."""
-    engine, known = template.engine, {kind.__name__: kind for kind in classes}
+    engine = template.engine
 
     def walk(tree: Any) -> Any:
         if isinstance(tree, list):
@@ -55,7 +55,7 @@ def unflatten(
         ((tag, content),) = tree.items()
         match tag:
             case "dict":
-                return {name: walk(item) for name, item in content.items()}
+                return {name: walk(item) for name, item in content}
             case "engine":
                 return engine
             case "random":
@@ -65,9 +65,18 @@ def unflatten(
             case "model":
                 return template.with_parameters(walk(content))
             case "object":
-                return known[content[0]](**walk(content[1]))
+                return _core_dataclass(*content[:2])(**walk(content[2]))
             case "tuple":
                 return tuple(walk(content))
         return arrays[content] if tag == "host" else engine.asarray(arrays[content])
 
     return walk(tree)
+
+
+def _core_dataclass(module: str, name: str) -> Any:
+    """A file's word imports nothing, and calls nothing but the core's own dataclasses."""
+    is_core = module.split(".")[:2] in (["partita", package] for package in _CORE)
+    kind = vars(sys.modules[module]).get(name) if is_core and module in sys.modules else None
+    if not (isinstance(kind, type) and is_dataclass(kind) and kind.__module__ == module):
+        raise ValueError(f"The checkpoint holds a {module}.{name}, which is no part of a run.")
+    return kind

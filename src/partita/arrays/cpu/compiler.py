@@ -2,14 +2,16 @@
 
 import contextlib
 import hashlib
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import codegen, event
+from numba.core import caching, codegen, event, serialize
 
 # Numba's cache ignores edits to callees in other files, so a cache entry's name covers them all.
 _FOLDERS = "arrays/cpu/*.py", "arrays/ascent.py", "backends/numba/*.py"
@@ -33,8 +35,36 @@ def kernel(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_DIGEST}"
     compiled = _njit(nogil=True, no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, in which whatever cannot be read or written is a miss.
+
+    An entry carries a checksum, since damaged machine code would crash, and its own key, since a
+    write that fails halfway leaves the index pointing at another entry.
+    """
+
+    def load_overload(self, sig: Any, context: Any) -> Any:
+        context.refresh()
+        key = self._index_key(sig, context.codegen())
+        try:
+            if (entry := self._cache_file.load(key)) and entry[0] == zlib.crc32(entry[1]):
+                its_key, code = pickle.loads(entry[1])
+                return self._impl.rebuild(context, code) if its_key == key else None
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()
+        return None
+
+    def save_overload(self, sig: Any, result: Any) -> None:
+        if self._impl.check_cachable(result):
+            key = self._index_key(sig, result.codegen)
+            content = serialize.dumps((key, self._impl.reduce(result)))
+            with contextlib.suppress(Exception):  # Saving reads the index too.
+                self._impl.locator.ensure_cache_path()
+                self._cache_file.save(key, (zlib.crc32(content), content))
 
 
 class _Announcer(event.Listener):
