@@ -48,6 +48,7 @@ class Encoding:
         *,
         scale: float | None = None,
         binarize: float | None = None,
+        counts: Any = None,
     ) -> "Encoding":
         """Choose each column's type from the data.
 
@@ -60,12 +61,19 @@ class Encoding:
             Divides the numeric binary columns.
         binarize : float, optional
             After scaling, values above this become 1 and the others 0.
+        counts : array of positive int, (n_samples,), optional
+            How often each row repeats. Identifiers are recognised on the rows as given.
         """
         _check_transform(scale, binarize)
         scale, binarize = (None if value is None else float(value) for value in (scale, binarize))
         table = as_table(X)
         names = containers.names_of(table)
-        columns = infer_columns(table, names, visible, scale, binarize)
+        counts = (
+            np.broadcast_to(1.0, table.shape[0]) if counts is None else np.asarray(counts, float)
+        )
+        if counts.shape != table.shape[:1] or not counts.min() >= 1:
+            raise ValueError(f"counts needs a number from 1 up for each of {table.shape[0]} rows.")
+        columns = infer_columns(table, names, visible, scale, binarize, counts)
         return cls(tuple(columns), names, containers.container_of(X), scale, binarize)
 
     @classmethod

@@ -48,6 +48,7 @@ def infer_columns(
     visible: Any,
     scale: float | None,
     binarize: float | None,
+    counts: np.ndarray,
 ) -> list[Column]:
     """Describe every column of ``X``; docs/data.md lists the rules."""
     n_features = X.shape[1]
@@ -77,7 +78,9 @@ def infer_columns(
             for column, kind in zip(columns, wanted.tolist(), strict=True)
         )
         strict = isinstance(visible, str) and visible == "binary"
-        for j, column in zip(positions.tolist(), rules.apply(beside_text, strict), strict=True):
+        for j, column in zip(
+            positions.tolist(), rules.apply(beside_text, strict, counts), strict=True
+        ):
             columns[j] = column
     if all(column.kind == "ignore" for column in columns):
         raise ValueError(
@@ -207,7 +210,7 @@ class _NumericRules:
         for i in np.flatnonzero(np.isinf(self.low) | np.isinf(self.high)):
             raise ValueError(f"Input X contains infinity in column {self.titles[i]!r}.")
 
-    def apply(self, beside_text: bool, strict: bool) -> list[Column]:
+    def apply(self, beside_text: bool, strict: bool, counts: np.ndarray) -> list[Column]:
         """With ``strict``, two values outside [0, 1] are not taken for a binary's labels."""
         auto = self.wanted == "auto"
         transformed = self.scale is not None or self.binarize is not None
@@ -223,7 +226,7 @@ class _NumericRules:
         columns = [binary[dtype] for dtype in self.dtypes]
         if len(rest := np.flatnonzero(~plain)):
             limits = np.where(self.wanted[rest] == "categorical", MAX_STATES, FEW_VALUES) + 1
-            summary = summarise(self.X, self.positions[rest], limits)
+            summary = summarise(self.X, self.positions[rest], limits, counts)
             shared_kind, shared_levels = _shared_type(summary, auto[rest])
             for i, *fields in zip(rest.tolist(), *(f.tolist() for f in summary), strict=True):
                 one = Summary(*fields)

@@ -106,7 +106,7 @@ class Layout:
                 X, positions = X[:, positions], np.arange(len(positions))
         if self.is_plain_binary and is_numeric(X):
             if not isinstance(X, np.ndarray) and sparse.issparse(X):
-                if (bits := self._sparse_bits(X)) is not None:
+                if (bits := self._sparse_bits(sparse.csr_array(X))) is not None:
                     return bits
             elif self.is_identity and X.dtype.isnative:
                 narrows = type(X) is np.ndarray and X.itemsize > 1 and X.size <= LAZY_BYTES

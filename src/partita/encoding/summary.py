@@ -33,8 +33,8 @@ def column_ranges(X: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return low, high
 
 
-def summarise(X: Table, columns: np.ndarray, max_levels: np.ndarray) -> Summary:
-    """Summarise finite columns, keeping up to ``max_levels`` distinct values of each."""
+def summarise(X: Table, columns: np.ndarray, max_levels: np.ndarray, counts: np.ndarray) -> Summary:
+    """Summarise finite columns whose rows repeat ``counts`` times, up to ``max_levels`` values."""
     count, mean, squares = np.zeros((3, len(columns)))
     low = high = np.full(len(columns), np.nan)
     integral = np.ones(len(columns), bool)
@@ -42,11 +42,11 @@ def summarise(X: Table, columns: np.ndarray, max_levels: np.ndarray) -> Summary:
     levels = np.empty((len(columns), 0))
     for rows in chunks(*X.shape):
         block = np.ascontiguousarray(as_floats(cells(X, rows, columns)).T)
-        known = (~np.isnan(block)).sum(axis=1)
+        known = (~np.isnan(block) * counts[rows]).sum(axis=1)
         # Merging centred sums keeps the variance of columns far from zero.
-        block_mean = np.nansum(block, axis=1) / np.maximum(known, 1)
+        block_mean = np.nansum(block * counts[rows], axis=1) / np.maximum(known, 1)
         share = known / np.maximum(count + known, 1)
-        squares += np.nansum((block - block_mean[:, None]) ** 2, axis=1)
+        squares += np.nansum((block - block_mean[:, None]) ** 2 * counts[rows], axis=1)
         squares += (block_mean - mean) ** 2 * count * share
         mean += (block_mean - mean) * share
         count += known

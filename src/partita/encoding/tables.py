@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from partita.arrays.functions import CELLS_IN_CACHE, chunks
+from partita.encoding.hdf5 import DatasetReader
 
 Table = Any
 Selection = slice | np.ndarray
@@ -51,8 +53,13 @@ def row_chunks(X: Table) -> Iterator[slice]:
 
 
 def as_table(X: Any) -> Table:
-    """Check that ``X`` is a non-empty real matrix, without loading or copying it."""
-    if isinstance(X, np.ma.MaskedArray):
+    """Check that ``X`` is a non-empty real matrix, without loading or copying it.
+
+    The result can be pickled, and stands for ``X`` everywhere: results keep their container.
+    """
+    if type(X).__module__.startswith("h5py") and hasattr(X, "file"):
+        X = LazyRows(X.shape, X.dtype, DatasetReader(X))
+    elif isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data if is_numeric(X) else X.astype(object))
     elif not (type(X) is np.ndarray or _is_read_in_place(X)):
         array = np.asarray(X)
@@ -84,13 +91,26 @@ def _is_read_in_place(X: Any) -> bool:
     )
 
 
-def _canonical_csr(X: Any) -> sparse.csr_array:
-    matrix = sparse.csr_array(X)
+def _canonical_csr(X: Any) -> Any:
+    matrix = X.tocsr()
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()  # It may share its buffers with the caller's.
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def take_rows(X: Any, numbers: np.ndarray) -> Table:
+    """Return the rows with these sorted numbers. Rows on disk stay there until they are read."""
+    table = as_table(X)
+    if isinstance(table, np.memmap | LazyRows):
+        shape, footprint = (len(numbers), table.shape[1]), getattr(table, "footprint", 0)
+        return LazyRows(shape, table.dtype, partial(_taken, table, np.asarray(numbers)), footprint)
+    return table.iloc[numbers] if isinstance(table, pd.DataFrame) else table[numbers]
+
+
+def _taken(X: Table, numbers: np.ndarray, rows: Selection) -> np.ndarray:
+    return np.asarray(X[numbers[rows]])
 
 
 def is_numeric(X: Table) -> bool:
