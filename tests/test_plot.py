@@ -120,6 +120,28 @@ def test_moments_are_those_of_the_known_cells(ax):
     np.testing.assert_allclose(points(ax, "pair"), [[1, -1]])
 
 
+def test_weighted_pictures_are_those_of_repeated_rows(ax):
+    rng, model = np.random.default_rng(0), random_rbm(5)
+    X, counts = rng.integers(2, size=(60, 5)).astype(float), rng.integers(4, size=60)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    repeated, samples = pd.DataFrame(X.repeat(counts, axis=0)), model.sample(50, random_state=0)
+    plot.moments(model, X, ax, samples=samples, sample_weight=counts)
+    np.testing.assert_allclose(points(ax, "means")[:, 0], repeated.mean())
+    pairs = repeated.corr().to_numpy()[np.triu_indices(5, 1)]
+    np.testing.assert_allclose(np.sort(points(ax, "pair")[:, 0]), np.sort(pairs), atol=1e-12)
+    one, other = Figure().subplots(2)
+    plot.projection(model, X, one, samples=samples, sample_weight=counts)
+    plot.projection(model, repeated.to_numpy(), other, samples=samples)
+    np.testing.assert_allclose(abs(points(one, "samples")), abs(points(other, "samples")))
+
+
+def test_a_few_heavy_rows_among_many_are_not_lost(ax):
+    X, weights = np.zeros((30_000, 2)), np.ones(30_000)
+    X[:3], weights[:3] = 1, 9999
+    plot.moments(random_rbm(2), X, ax, sample_weight=weights)
+    np.testing.assert_allclose(points(ax, "means")[:, 0], 0.5, atol=0.01)
+
+
 def test_a_model_matches_the_moments_of_its_own_large_sparse_data(ax):
     model = random_rbm(8)
     X = sparse.csr_array(model.sample(20_000, random_state=1))

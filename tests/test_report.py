@@ -1,4 +1,5 @@
 import math
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.datasets import load_digits
 
 from partita import RBM, Diagnostics, Estimate, UnreliableEstimateError
 from partita.encoding.encoding import Encoding
+from partita.plot.numeric import Weighted
 from partita.report import measures, verdicts, write_report
 from partita.report.findings import examine
 
@@ -76,7 +78,7 @@ def test_independent_columns_gain_nothing_and_their_natural_copies_are_not_flagg
     model = RBM.from_weights(np.zeros((5, 4)), np.full(5, -2.0), np.zeros(4))
     X = model.sample(500, random_state=1)
     found = examine(model, X)
-    assert (found.distances.samples == 0).mean() > 0.95
+    assert (found.distances.samples.values == 0).mean() > 0.95
     assert {each.topic: each.status for each in found.verdicts} == {
         "Likelihood": "warning",
         "Overfitting": "unknown",
@@ -91,7 +93,9 @@ def test_independent_columns_gain_nothing_and_their_natural_copies_are_not_flagg
 def test_a_tenth_of_samples_being_near_copies_is_noticed(n_flips, status):
     training, samples = bits(500, 80), bits(1000, 80, seed=1)
     samples[:100] = training[:100] ^ (np.arange(80) < n_flips)
-    distances = measures.neighbours(Encoding.infer(training), training, samples, samples)
+    distances = measures.neighbours(
+        Encoding.infer(training), Weighted.of(training), samples, Weighted.of(samples)
+    )
     assert verdicts.copying(distances, True).status == status
 
 
@@ -111,7 +115,7 @@ def test_overfitting_is_read_from_the_stage_that_was_kept(n_iter, last, status):
         {"epoch": 1, "training": -11, "validation": -11.2},
         {"epoch": 9, "training": -10, "validation": last},
     ]
-    training_rows = measures.Scores(np.full(9, -10.0), Estimate.exact(0.0))
+    training_rows = measures.Scores(Weighted(np.full(9, -10.0), np.ones(9)), Estimate.exact(0.0))
     assert verdicts.overfitting(model, training_rows, None, baseline=-20).status == status
 
 
@@ -147,7 +151,7 @@ def test_the_baseline_is_a_density_in_the_users_terms():
     training = pd.DataFrame({"kind": list("aabc") * 10, "on": [1, 0, 0, 0] * 10, "size": size})
     rows = pd.DataFrame({"kind": ["a", None], "on": [0, 1], "size": [44.0, np.nan]})
     first = np.log(20.5 / 41.5 * 30.5 / 41) + stats.norm(size.mean(), size.std()).logpdf(44)
-    found = measures.independent_scores(Encoding.infer(training), training, rows)
+    found = measures.independent_scores(Encoding.infer(training), Weighted.of(training), rows)
     np.testing.assert_allclose(found, [first, np.log(10.5 / 41)])
 
 
@@ -176,6 +180,50 @@ def test_pictures_suit_the_data(tmp_path):
     assert titles(WithoutUnits(model), bits(200, 64)) == shared
     letters = pd.DataFrame(np.random.default_rng(0).choice(list("ACGT"), (60, 5)))
     assert titles(RBM(1, n_iter=1, random_state=0).fit(letters), letters) == shared | {"Unit 0."}
+
+
+def test_whole_weights_equal_repeated_rows(sound):
+    model, X, training = sound[0], sound[1][:90].astype(int), sound[2][:90].astype(int)
+    counts, training_counts = X[:, 0] * 3 + X[:, 1], training[:, 2] * 4 + training[:, 3]
+    weighted = examine(model, X, training, counts, training_counts).verdicts
+    repeated = examine(model, X.repeat(counts, 0), training.repeat(training_counts, 0)).verdicts
+
+    def without_row_counts(verdict):
+        return re.sub(r"\d+ (training )?rows", "", " ".join(verdict))
+
+    assert list(map(without_row_counts, weighted)) == list(map(without_row_counts, repeated))
+    assert weighted[0].detail != judged(model, X, training)["Likelihood"].detail
+
+
+def test_the_page_shows_weighted_scores_and_frequencies(tmp_path):
+    X = pd.DataFrame({"kind": ["cat"] * 30 + ["dog"] * 10, "on": [0, 1] * 20})
+    model, weights = RBM(2, n_iter=2, random_state=0).fit(X), np.r_[[0.1] * 30, [0.7] * 10]
+    write_report(model, X, tmp_path / "r.html", sample_weight=weights)
+    text = Page(tmp_path / "r.html").text
+    assert f"{np.average(model.score_samples(X), weights=weights):.2f} nats per row" in text
+    assert "kind=dog0.7" in text
+    for options, message in [
+        ({"sample_weight": weights[1:]}, "40 rows"),
+        ({"sample_weight": -weights}, "negative"),
+        ({"training_weight": weights}, "needs training_rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            write_report(model, X, tmp_path / "r.html", **options)
+
+
+def test_neither_the_page_nor_the_model_file_names_anyone(tmp_path):
+    X = pd.DataFrame(
+        {
+            "who": [f"secret{i // 8}@example.org" for i in range(80)],
+            "ward": pd.Categorical(["east", "west", "north", "east"] * 20).add_categories("secret"),
+            "on": [0, 1] * 40,
+        }
+    )
+    model = RBM(2, n_iter=2, random_state=0).fit(X)
+    model.save(tmp_path / "m.npz")
+    write_report(model, X, tmp_path / "r.html")
+    assert "ward=north" in Page(tmp_path / "r.html").text
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
 
 
 def test_a_failure_leaves_the_old_page_whole(sound, tmp_path):

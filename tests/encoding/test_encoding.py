@@ -105,7 +105,9 @@ def test_large_binary_arrays_are_not_copied(rng, dtype, tmp_path, monkeypatch):
         for source in (X, np.load(tmp_path / "x.npy", "r"), file.create_dataset("x", data=X)):
             encoding = Encoding.infer(source)
             assert encoding.is_identity
-            assert encoding.encode(source) is source
+            table = tables.as_table(source)
+            assert table is source or table.compute.dataset is source
+            assert encoding.encode(table) is table
             assert_array_equal(encoding.decode(X.astype(np.uint8)), X, strict=True)
 
 

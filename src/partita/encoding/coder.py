@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from partita.encoding.column import Column, label_key, plain_label
+from partita.encoding.column import INEXACT, Column, label_key, plain_label
 from partita.encoding.inference import range_error
+from partita.encoding.merging import STRAY
+from partita.encoding.spelling import spellings_of, word_key
 from partita.encoding.tables import Selection, Table, as_floats, cells
 
 _FEW_CODES = 64
@@ -28,9 +30,10 @@ class Coder:
         binarize: float | None,
     ) -> None:
         self.columns, self.titles, self.scale, self.binarize = columns, titles, scale, binarize
-        kinds, _, labels, center, spread, _, rounded = zip(*columns, strict=True)
+        kinds, _, labels, center, spread, _, rounded, n_unnamed = zip(*columns, strict=True)
         self.kinds, self.rounded = np.array(kinds), np.array(rounded)
         self.center, self.spread = np.array(center, float), np.array(spread, float)
+        self.n_unnamed = np.array(n_unnamed)
         n_labels = np.array([len(column_labels) for column_labels in labels])
         self.labelled, self.numeric = np.flatnonzero(n_labels), np.flatnonzero(n_labels == 0)
         self.gaussian = np.flatnonzero(self.kinds == "gaussian")
@@ -47,12 +50,16 @@ class Coder:
         self.word_of_key = {key: word for word, key in enumerate(vocabulary)}
         label_owner = np.repeat(np.arange(len(columns)), n_labels)
         self.label_index = pd.Index(words * len(columns) + label_owner)
+        self.is_number = np.array([type(label) in (int, float) for label in self.labels], bool)
+        self.fits_floats = all(abs(label) < INEXACT for label in self.labels[self.is_number])
 
     def codes(self, X: Table, positions: np.ndarray, rows: Selection) -> np.ndarray:
         """Validate and code the given rows; ``positions`` locates the columns in ``X``."""
+        exact = None if self.fits_floats else object
+        steps = (self.numeric, self._numbers, None), (self.labelled, self._labels, exact)
         parts = [
-            (chosen, code(cells(X, rows, positions[chosen])))
-            for chosen, code in ((self.numeric, self._numbers), (self.labelled, self._labels))
+            (chosen, code(cells(X, rows, positions[chosen], dtype)))
+            for chosen, code, dtype in steps
             if len(chosen)
         ]
         if len(parts) == 1:
@@ -97,16 +104,40 @@ class Coder:
             codes = self._look_up(words[found])
         if codes.min() >= 0:
             return codes
-        if (unseen := (codes < 0) & (found >= 0)).any():
-            row, i = np.argwhere(unseen)[0]
-            j = self.labelled[i]
+        unseen = (codes < 0) & (found >= 0)
+        for i in np.flatnonzero(unseen.any(axis=0)):
+            others, places = np.unique(found[unseen[:, i], i], return_inverse=True)
+            respelt = self._respelt([distinct[k] for k in others], self.labelled[i])
+            codes[unseen[:, i], i] = np.take(respelt, places)
+        gaps = (found < 0) | (codes < 0)
+        return np.where(gaps, np.nan, codes) if gaps.any() else codes
+
+    def _respelt(self, values: list[Any], j: int) -> list[int]:
+        """The codes of values that no label spells exactly; -1 for an unnamed category."""
+        labels = self.columns[j].labels
+        spellings, code_of = spellings_of(labels), {label: k for k, label in enumerate(labels)}
+        codes = [code_of.get(spellings.get(word_key(value)), -1) for value in values]  # type: ignore[arg-type]
+        if -1 in codes and not self.n_unnamed[j]:
+            value = plain_label(values[codes.index(-1)])
             raise ValueError(
-                f"Column {self.titles[j]!r} has the value {plain_label(block[row, i])!r}, which "
-                f"was not seen in training. Its values are {list(self.columns[j].labels[:30])}. "
+                f"Column {self.titles[j]!r} has the value {value!r}, which "
+                f"was not seen in training. Its values are {list(labels[:30])}. "
                 "Make the cell missing (NaN), or declare the category with a pandas Categorical "
                 "when fitting."
             )
-        return np.where(found < 0, np.nan, codes)
+        return codes
+
+    def log_naming(
+        self, X: Table, positions: np.ndarray, rows: Selection, codes: np.ndarray
+    ) -> Any:
+        """A column's unnamed categories share a probability of STRAY, whatever else the row holds.
+
+        So the model sees them as gaps, and never draws them.
+        """
+        chosen = np.flatnonzero(self.n_unnamed)
+        known = ~pd.isna(cells(X, rows, positions[chosen]))
+        stray = np.log(STRAY / self.n_unnamed[chosen])
+        return (known * np.where(np.isnan(codes[:, chosen]), stray, np.log1p(-STRAY))).sum(axis=1)
 
     def _look_up(self, words: np.ndarray) -> np.ndarray:
         """Each word's position among its column's labels; negative if it is not there."""
@@ -161,8 +192,8 @@ class Coder:
         With ``means``, numeric columns (two-valued ones too) give their expectation.
         """
         codes = self.likeliest_codes(statistics)
-        is_number = np.array([type(label) in (int, float) for label in self.labels], bool)
-        labels = self.labels.astype(np.float64) if is_number.all() else self.labels
+        is_number = self.is_number
+        labels = self.labels.astype(float) if is_number.all() and self.fits_floats else self.labels
         first = self.first_label[self.labelled]
         if len(self.categorical) == len(self.columns):
             return labels[first + codes.astype(np.intp, copy=False)]

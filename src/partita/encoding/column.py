@@ -5,11 +5,14 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from partita.units.site import Site
 
 KINDS = ("binary", "spin", "categorical", "gaussian", "ignore")
 SMALLEST_VARIANCE = 1e-6
+FEW_VALUES = 24  # Enough for an integer-coded protein alphabet.
+INEXACT = 2**53  # From here on, floats cannot tell neighbouring integers apart.
 CATEGORY_DTYPES = ("category", "ordered category")
 
 Label = str | int | float | bool
@@ -19,7 +22,8 @@ class Column(NamedTuple):
     """How one column's values map to codes.
 
     With ``labels`` the code is the value's position among them. Without, the value is
-    ``center + spread * code``, and ``rounded`` says that it is a whole number.
+    ``center + spread * code``, and ``rounded`` says that it is a whole number. ``n_unnamed``
+    counts the categories that were declared but never occurred, whose names are not kept.
     """
 
     kind: str
@@ -29,6 +33,7 @@ class Column(NamedTuple):
     spread: float = 1.0
     min_variance: float = 0.0
     rounded: bool = False
+    n_unnamed: int = 0
 
     @property
     def site(self) -> Site:
@@ -52,19 +57,27 @@ class Column(NamedTuple):
             fits_kind.get(self.kind, False)
             and all(map(math.isfinite, (self.center, self.spread, self.min_variance)))
             and self.spread > 0
+            and self.n_unnamed >= 0
             and all(isinstance(label, Label) for label in self.labels)
             and len(set(map(label_key, self.labels))) == count
         )
 
 
+IGNORED = Column("ignore")
+
+
 def plain_label(value: Any) -> Label:
     """Return the value as a type that JSON holds; intervals and dates become text."""
+    if type(value) is str:
+        return value
     if not isinstance(value, Hashable):
         raise TypeError(
             f"Each cell of the argument must be a string or a number, not {type(value).__name__}."
         )
     if isinstance(value, np.number | np.bool_ | np.character):
         value = value.item()
+    elif isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
     if isinstance(value, bytes):
         return value.decode()
     return value if isinstance(value, Label) else str(value)

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
-from partita.encoding.column import CATEGORY_DTYPES, Column, Label, label_key, plain_label
+from partita.encoding.column import CATEGORY_DTYPES, INEXACT, Column, Label, label_key, plain_label
+from partita.encoding.spelling import spellings_of, word_key
 from partita.encoding.tables import Table, cells
 
 CONTAINERS = ("array", "frame", "csr_array", "csr_matrix")
@@ -76,7 +77,7 @@ def pack(
     if container == "frame":
         if not cast:
             return pd.DataFrame(values, columns=names).infer_objects()
-        series = {j: _series(values[:, j], column) for j, column in enumerate(columns)}
+        series = {j: _column_series(values[:, j], column) for j, column in enumerate(columns)}
         return pd.DataFrame(series).set_axis(list(names or ()), axis=1)
     if not cast:
         return values
@@ -84,21 +85,35 @@ def pack(
     return values if container == "array" else getattr(sparse, container)(values)
 
 
-def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind in "iu" and values.dtype != np.uint8:  # A Gaussian's tail must not wrap around.
-        values = values.astype(np.float64).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return values.astype(dtype)
+def _cast(values: np.ndarray, dtype: Any) -> np.ndarray:
+    """Cast to a NumPy type, or to the one behind a nullable type of pandas."""
+    dtype = np.dtype(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+    if dtype.kind not in "iu" or values.dtype == np.uint8:
+        return values.astype(dtype)
+    # A Gaussian's tail must not wrap around, and a large label must keep its last digits.
+    limits, rounded = np.iinfo(dtype), values.astype(np.float64).round()
+    large = np.abs(rounded) >= INEXACT
+    whole = np.where(large, 0, rounded).clip(limits.min, limits.max).astype(dtype)
+    whole[large] = [min(max(int(value), limits.min), limits.max) for value in values[large]]
+    return whole
 
 
-def _series(values: np.ndarray, column: Column) -> pd.Series:
+def _column_series(values: np.ndarray, column: Column) -> pd.Series:
     if column.dtype in CATEGORY_DTYPES:
         dtype = pd.CategoricalDtype(list(column.labels), ordered=column.dtype != "category")
         codes = pd.Index(column.labels, dtype=object).get_indexer(values.astype(object))
         return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
-    dtype = pd.api.types.pandas_dtype(column.dtype)
+    return _series(values, pd.api.types.pandas_dtype(column.dtype))
+
+
+def _series(values: np.ndarray, dtype: Any) -> pd.Series:
     if dtype.kind in "iu":
-        values = _cast(values, np.dtype(getattr(dtype, "numpy_dtype", dtype.type)))
-    return pd.Series(values).astype(dtype)
+        values = _cast(values, dtype)
+    elif (
+        dtype.kind in "OU" and not pd.api.types.is_object_dtype(dtype) and values.dtype.kind == "f"
+    ):
+        values = np.array(list(map(label_key, values)))  # The label 1 is "1", not "1.0".
+    return pd.Series(values, dtype=values.dtype).astype(dtype)
 
 
 def find_gaps(X: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -132,27 +147,40 @@ def fill_gaps(X: Table, rows: np.ndarray, columns: np.ndarray, values: np.ndarra
         return filled
     require_memory(X.shape, X.dtype.itemsize, "The imputed rows")
     filled = np.array(X)
-    if values.dtype == object and any(isinstance(value, str) for value in values):
+    if filled.dtype != object and not _fit_floats(values, beside_numbers=True):
         filled = filled.astype(object)
     filled[rows, columns] = values
     return filled
 
 
 def _fill_series(series: pd.Series, values: np.ndarray) -> pd.Series:
-    gaps = series.isna().to_numpy()
-    fillers = values.tolist()
-    filled = series.copy()
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        declared = {label_key(category): category for category in series.cat.categories}
-        fillers = [declared.get(label_key(value), value) for value in fillers]
-        filled = filled.cat.add_categories(
-            [value for value in dict.fromkeys(fillers) if label_key(value) not in declared]
-        )
-    elif series.dtype.kind == "f" and not isinstance(fillers[0], str | bool):
-        fillers = pd.array(fillers, dtype=series.dtype)
-    try:
-        filled.iloc[gaps] = fillers
-    except (TypeError, ValueError):  # Such as labels for a column read as all-NaN floats.
-        filled = filled.astype(object)
-        filled.iloc[gaps] = fillers
+    """Fill the gaps in the column's own dtype, or as objects if it cannot hold the values."""
+    gaps, filled, dtype = series.isna().to_numpy(), series.copy(), series.dtype
+    fillers: Any = values.tolist()
+    if isinstance(dtype, pd.CategoricalDtype):
+        exact, loose = {label_key(c): c for c in dtype.categories}, spellings_of(dtype.categories)
+        spelt = {
+            v: exact.get(label_key(v), loose.get(word_key(v), v)) for v in dict.fromkeys(fillers)
+        }
+        filled = filled.cat.add_categories([v for v in spelt.values() if v not in dtype.categories])
+        fillers = [spelt[value] for value in fillers]
+    elif dtype.kind == "f" and not _fit_floats(values, beside_numbers=not gaps.all()):
+        filled = filled.astype(object)  # Such as labels for a column read as all-NaN floats.
+    elif not pd.api.types.is_object_dtype(dtype):
+        try:
+            fillers = _series(values, dtype).array
+        except (TypeError, ValueError):
+            filled = filled.astype(object)
+    filled.iloc[gaps] = fillers
     return filled
+
+
+def _fit_floats(values: np.ndarray, beside_numbers: bool) -> bool:
+    """Whether floats can stand for these values; for True and "1", only beside other numbers."""
+    distinct = pd.unique(values) if values.dtype == object else np.empty(0)
+    numbers = pd.to_numeric(distinct, errors="coerce").astype(float)
+    return all(
+        label_key(value) == label_key(number)
+        and (beside_numbers or not isinstance(value, str | bool))
+        for value, number in zip(distinct, numbers, strict=True)
+    )

@@ -49,6 +49,7 @@ class Encoding:
         scale: float | None = None,
         binarize: float | None = None,
         counts: Any = None,
+        name_unused: bool = False,
     ) -> "Encoding":
         """Choose each column's type from the data.
 
@@ -63,6 +64,9 @@ class Encoding:
             After scaling, values above this become 1 and the others 0.
         counts : array of positive int, (n_samples,), optional
             How often each row repeats. Identifiers are recognised on the rows as given.
+        name_unused : bool
+            Give a state, and so a name, to the declared categories that no row holds, as a first
+            batch must for later ones.
         """
         _check_transform(scale, binarize)
         scale, binarize = (None if value is None else float(value) for value in (scale, binarize))
@@ -73,7 +77,7 @@ class Encoding:
         )
         if counts.shape != table.shape[:1] or not counts.min() >= 1:
             raise ValueError(f"counts needs a number from 1 up for each of {table.shape[0]} rows.")
-        columns = infer_columns(table, names, visible, scale, binarize, counts)
+        columns = infer_columns(table, names, visible, scale, binarize, counts, name_unused)
         return cls(tuple(columns), names, containers.container_of(X), scale, binarize)
 
     @classmethod
@@ -219,7 +223,7 @@ class Encoding:
 
         Returns
         -------
-        ndarray, HDF5 dataset, csr_array or LazyRows, (n_samples, n_statistics)
+        ndarray, csr_array or LazyRows, (n_samples, n_statistics)
             ``X`` itself if it is binary and in bytes, on disk or large; CSR if it is sparse and
             binary. Otherwise uint8, float32 (with gaps or grey levels) or float64 (with Gaussian
             sites), computed on demand if over 256 MB.
@@ -242,15 +246,18 @@ class Encoding:
                 given = given.reindex(columns=list(self.names))
         elif np.ndim(given) == 1:
             given = [list(given)]
-        statistics = self.encode(given)
+        # Nothing can be conditioned on an unnamed category, so here it counts as unseen.
+        named = tuple(column._replace(n_unnamed=0) for column in self.columns)
+        statistics = (self if named == self.columns else replace(self, columns=named)).encode(given)
         return np.array(statistics.toarray() if sparse.issparse(statistics) else statistics, float)
 
     def log_emission(self, X: Any) -> np.ndarray | float:
         """Return what turns log p(statistics) into log p(row): one value per row, or 0.0.
 
-        It is the log Jacobian of the observed Gaussian cells plus the groups' emission term.
+        It is the log Jacobian of the observed Gaussian cells plus the terms of groups and of
+        unnamed categories.
         """
-        if not self.groups and not len(self._layout.coder.gaussian):
+        if not self._layout.has_strays and not len(self._layout.coder.gaussian):
             return 0.0
         return self._layout.log_emission(*self._locate(X))
 

@@ -1,26 +1,36 @@
 """The rules that choose a type for each column."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from partita.encoding.column import KINDS, SMALLEST_VARIANCE, Column, Label, label_key, plain_label
+from partita.arrays.functions import chunks
+from partita.encoding import identifiers
+from partita.encoding.column import (
+    FEW_VALUES,
+    IGNORED,
+    INEXACT,
+    KINDS,
+    SMALLEST_VARIANCE,
+    Column,
+    Label,
+)
+from partita.encoding.labels import (
+    MAX_STATES,
+    all_missing_error,
+    check_state_count,
+    labelled_column,
+)
 from partita.encoding.summary import Summary, column_ranges, summarise
-from partita.encoding.tables import Table, is_numeric
+from partita.encoding.tables import Table, cells, is_numeric
 
-FEW_VALUES = 24  # Enough for an integer-coded protein alphabet.
-MAX_STATES = 10_000
-MIN_IDENTIFIER_ROWS = 10
 MIN_IMAGE_COLUMNS = 64
-_IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0)|.*[a-z](Id|ID)")
-_AMOUNT = re.compile(r"[-+(]?[$€£]? ?[-+]?\d[\d.,]*(e[-+]?\d+)? ?[%$€£]?[-)]?")
+_CELLS_PER_PASS = 1 << 24
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
-_IGNORED = Column("ignore")
 
 
 def position_of(column: Any, names: Sequence[Label] | None, n_features: int) -> int:
@@ -49,30 +59,43 @@ def infer_columns(
     scale: float | None,
     binarize: float | None,
     counts: np.ndarray,
+    name_unused: bool,
 ) -> list[Column]:
     """Describe every column of ``X``; docs/data.md lists the rules."""
     n_features = X.shape[1]
     wanted = _requested_kinds(visible, names, n_features)
     titles = range(n_features) if names is None else names
-    columns = [_IGNORED] * n_features
+    columns = [IGNORED] * n_features
     numeric = wanted != "ignore"
     dtypes = [] if isinstance(X, pd.DataFrame) else [str(X.dtype)] * n_features
+
+    def take_as_labels(j: int, series: pd.Series) -> None:
+        numeric[j] = False
+        columns[j] = labelled_column(series, wanted[j], dtypes[j], titles[j], counts, name_unused)
+
     if not is_numeric(X):
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X), dtype=object)
-        dtypes = dtypes or [_dtype_name(dtype) for dtype in frame.dtypes]
+        X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X), dtype=object)
+        dtypes = dtypes or [_dtype_name(dtype) for dtype in X.dtypes]
         for j in np.flatnonzero(numeric).tolist():
-            series = frame.iloc[:, j]
-            if wanted[j] == "auto" and _is_key_or_date(series):
+            series = X.iloc[:, j]
+            if wanted[j] == "auto" and series.dtype.kind in "mM":
                 numeric[j] = False
             elif not _holds_numbers(series, wanted[j]):
-                numeric[j] = False
-                columns[j] = _labelled_column(series, wanted[j], dtypes[j], titles[j])
+                take_as_labels(j, series)
             elif isinstance(series.dtype, pd.CategoricalDtype):
                 dtypes[j] = "float64"
 
+    low, high = _checked_ranges(X, numeric, titles)
+    numeric[_numeric_identifiers(X, numeric & (wanted == "auto"), titles, low, high)] = False
+    inexact = numeric & (wanted != "gaussian") & (np.fmax(-low, high) >= INEXACT)
+    for j, series in _whole_columns(X, inexact & (binarize is None)):
+        are_levels = _are_levels(series.nunique(), counts[series.notna()].sum())
+        if (are_levels or wanted[j] != "auto") and pd.api.types.infer_dtype(series) == "integer":
+            take_as_labels(j, series)
+
     if numeric.any():
         positions = np.flatnonzero(numeric)
-        rules = _NumericRules(X, positions, wanted[numeric], titles, dtypes, scale, binarize)
+        rules = _NumericRules(X, positions, wanted, titles, dtypes, low, high, scale, binarize)
         beside_text = any(
             column.labels and column.dtype != "bool" and kind == "auto"
             for column, kind in zip(columns, wanted.tolist(), strict=True)
@@ -109,76 +132,65 @@ def _dtype_name(dtype: Any) -> str:
     return "ordered category" if getattr(dtype, "ordered", False) else str(dtype)
 
 
-def _is_key_or_date(series: pd.Series) -> bool:
-    return series.dtype.kind in "mM" or (
-        len(series) >= MIN_IDENTIFIER_ROWS
-        and series.dtype.kind in "iu"
-        and _IDENTIFIER_NAME.fullmatch(str(series.name)) is not None
-        and series.is_unique
-    )
-
-
 def _holds_numbers(series: pd.Series, kind: str) -> bool:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return kind == "gaussian" and series.cat.categories.dtype.kind in "iuf"
     return pd.api.types.infer_dtype(series, skipna=True) in _NUMBERS
 
 
-def _all_missing_error(title: Any) -> ValueError:
-    return ValueError(
-        f"Column {title!r} has only missing values (NaN). Drop it, or set its type to 'ignore'."
-    )
+def _checked_ranges(X: Table, numeric: np.ndarray, titles: Sequence[Any]) -> np.ndarray:
+    """Return the least and the greatest value of each numeric column; 0 for the others."""
+    ranges = np.zeros((2, len(numeric)))
+    if sparse.issparse(X) and not np.isnan(X.data).any():
+        ranges[:, numeric] = [end(axis=0).toarray().ravel()[numeric] for end in (X.min, X.max)]
+    elif numeric.any():
+        ranges[:, numeric] = column_ranges(X, np.flatnonzero(numeric))
+    for j in np.flatnonzero(np.isnan(ranges[0])).tolist():
+        raise all_missing_error(titles[j])
+    for j in np.flatnonzero(np.isinf(ranges).any(axis=0)).tolist():
+        raise ValueError(f"Input X contains infinity in column {titles[j]!r}.")
+    return ranges
 
 
-def _too_many_states_error(title: Any) -> ValueError:
-    return ValueError(
-        f"Column {title!r} has more than {MAX_STATES:,} categories. Set its type to 'ignore' or, "
-        "if it is a measurement, to 'gaussian'."
-    )
+def _numeric_identifiers(
+    X: Table, auto: np.ndarray, titles: Sequence[Any], low: np.ndarray, high: np.ndarray
+) -> list[int]:
+    """Read only the columns whose range or name makes them suspect."""
+    n_rows, n_features = X.shape
+    whole = auto & (low == np.floor(low)) & (high == np.floor(high))
+    may_count_rows = (max(n_rows / 2, 10) <= high - low + 1) & (high - low < 1.5 * n_rows)
+    suspect = whole & (may_count_rows | (np.fmax(-low, high) >= identifiers.SMALLEST_CODE))
+    if suspect.sum() >= MIN_IMAGE_COLUMNS:  # So many share a scale, as pixels do.
+        suspect[1:] = False
+    for j in np.flatnonzero(whole & (high - low > 1)).tolist():
+        suspect[j] |= identifiers.is_named_like_one(titles[j])
+    return [
+        j
+        for j, series in _whole_columns(X, suspect)
+        if identifiers.numbers_identify(titles[j], _known_numbers(series), n_rows, n_features == 1)
+    ]
 
 
-def _labelled_column(series: pd.Series, kind: str, dtype: str, title: Any) -> Column:
-    known = series.dropna()
-    if known.empty:
-        raise _all_missing_error(title)
-    labels: list[Label]
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        labels = [plain_label(value) for value in series.cat.categories]
-    elif pd.api.types.infer_dtype(known) == "boolean":
-        labels = [False, True]
-    else:
-        try:
-            distinct = known.unique()
-        except TypeError:  # plain_label names the type that cannot be hashed.
-            distinct = known
-        labels = list({label_key(value): plain_label(value) for value in distinct}.values())
-        labels.sort(key=lambda label: (isinstance(label, str), label))
-        all_unique = len(labels) == len(known) >= MIN_IDENTIFIER_ROWS
-        if kind == "auto" and (all_unique or len(labels) > max(FEW_VALUES, len(known) / 2)):
-            _refuse_spoilt_numbers(labels, title)
-            return _IGNORED
-    if kind == "auto":
-        kind = "binary" if len(labels) == 2 else "categorical"
-    if kind == "spin" and labels == [-1, 1]:
-        return Column(kind, dtype, (-1, 1))
-    if kind in ("spin", "gaussian") or (kind == "binary" and len(labels) != 2):
-        raise ValueError(
-            f"Column {title!r} cannot be {kind}: it has {len(labels)} label(s), such as "
-            f"{labels[-3:]}. Set its type to 'categorical'."
-        )
-    if len(labels) > MAX_STATES:
-        raise _too_many_states_error(title)
-    return Column(kind, dtype, tuple(labels))
+def _whole_columns(X: Table, chosen: np.ndarray) -> Iterator[tuple[int, pd.Series]]:
+    """Yield the chosen columns with their positions, each in its own dtype."""
+    positions = np.flatnonzero(chosen)
+    if isinstance(X, pd.DataFrame):
+        yield from ((j, X.iloc[:, j]) for j in positions.tolist())
+        return
+    for part in chunks(len(positions), X.shape[0], _CELLS_PER_PASS):
+        source, some = (X[:, positions[part]], None) if sparse.issparse(X) else (X, positions[part])
+        block = np.vstack([cells(source, rows, some) for rows in chunks(*source.shape)])
+        block = block.astype(block.dtype.newbyteorder("="), copy=False)
+        yield from zip(positions[part].tolist(), map(pd.Series, block.T), strict=True)
 
 
-def _refuse_spoilt_numbers(labels: list[Label], title: Any) -> None:
-    """Keep measurements with a stray word or a unit from being dropped as identifiers."""
-    words = [label for label in labels if not _AMOUNT.fullmatch(str(label))]
-    if len(words) <= len(labels) / 10 and not all(str(label).isdecimal() for label in labels):
-        raise ValueError(
-            f"Column {title!r} holds numbers and text, such as {(words or labels)[0]!r}. Convert "
-            "it to numbers with NaN for gaps, or set its type to 'categorical' or 'ignore'."
-        )
+def _known_numbers(series: pd.Series) -> np.ndarray:
+    known = series.dropna().infer_objects().to_numpy()
+    return known.astype(float) if known.dtype == object else known
+
+
+def _are_levels(n_distinct: int, n_rows: float) -> bool:
+    return n_distinct <= min(FEW_VALUES, max(5, n_rows / 2))
 
 
 class _NumericRules:
@@ -191,24 +203,16 @@ class _NumericRules:
         wanted: np.ndarray,
         titles: Sequence[Any],
         dtypes: list[str],
+        low: np.ndarray,
+        high: np.ndarray,
         scale: float | None,
         binarize: float | None,
     ) -> None:
-        self.X, self.positions, self.wanted = X, positions, wanted
+        self.X, self.positions, self.wanted = X, positions, wanted[positions]
         self.titles = [titles[j] for j in positions.tolist()]
         self.dtypes = [dtypes[j] for j in positions.tolist()]
         self.scale, self.binarize = scale, binarize
-        if sparse.issparse(X) and not np.isnan(X.data).any():
-            self.low, self.high = (
-                extreme(axis=0).toarray().ravel()[positions].astype(float)
-                for extreme in (X.min, X.max)
-            )
-        else:
-            self.low, self.high = column_ranges(X, positions)
-        for i in np.flatnonzero(np.isnan(self.low)):
-            raise _all_missing_error(self.titles[i])
-        for i in np.flatnonzero(np.isinf(self.low) | np.isinf(self.high)):
-            raise ValueError(f"Input X contains infinity in column {self.titles[i]!r}.")
+        self.low, self.high = low[positions], high[positions]
 
     def apply(self, beside_text: bool, strict: bool, counts: np.ndarray) -> list[Column]:
         """With ``strict``, two values outside [0, 1] are not taken for a binary's labels."""
@@ -248,25 +252,15 @@ class _NumericRules:
         return float(off), high if high > threshold else math.floor(threshold) + 1.0
 
     def _kind_alone(self, one: Any, levels: list[float]) -> str:
-        n_rows = self.X.shape[0]
         if levels == [-1, 1]:
             return "spin"
         if len(levels) == 2 or levels in ([0], [1]):
             return "binary"
-        if not one.integral:
-            return "gaussian"
-        counts_rows = one.n_known == n_rows == one.high - one.low + 1 and math.isclose(
-            one.variance, (n_rows**2 - 1) / 12
-        )
-        if counts_rows and n_rows >= MIN_IDENTIFIER_ROWS and self.X.shape[1] > 1:
-            return "ignore"
-        repeats = len(levels) <= max(5, one.n_known / 2)
-        return "categorical" if len(levels) <= FEW_VALUES and repeats else "gaussian"
+        is_coded = one.integral and _are_levels(len(levels), one.n_known)
+        return "categorical" if is_coded else "gaussian"
 
     def _column(self, i: int, kind: str, levels: list[float], one: Any) -> Column:
         dtype, title = self.dtypes[i], self.titles[i]
-        if kind == "ignore":
-            return _IGNORED
         if kind == "gaussian":
             # At this variance the density's peak, times the resolution, is a probability of 1.
             resolution = one.resolution if math.isfinite(one.resolution) else 1.0
@@ -284,8 +278,7 @@ class _NumericRules:
             return Column(kind, dtype)
         if kind == "binary" and len(levels) != 2:
             raise range_error(one.low, one.high, f"column {title!r}", self.scale)
-        if len(levels) > MAX_STATES:
-            raise _too_many_states_error(title)
+        check_state_count(len(levels), title)
         return Column(kind, dtype, tuple(int(v) if v.is_integer() else v for v in levels))
 
 

@@ -47,6 +47,7 @@ class Layout:
         self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
         self.width = len(coder.owner) + len(groups)
         self.is_bit = np.isin(coder.kinds, ("binary", "spin"))[coder.owner]
+        self.has_strays = bool(groups) or bool(coder.n_unnamed.any())
         unlabelled = not (groups or len(coder.labelled) or len(modelled) < len(columns))
         self.is_plain_binary = unlabelled and not len(coder.gaussian)
         unscaled = bool((coder.center == 0).all() and (coder.spread == 1).all())
@@ -157,13 +158,15 @@ class Layout:
         coder, total = self.coder, np.empty(X.shape[0])
         log_jacobian = -np.log(coder.spread[coder.gaussian])
         for rows in chunks(*X.shape):
-            if is_numeric(X) and not self.merger and not np.isnan(cells(X, rows)).any():
+            if is_numeric(X) and not self.has_strays and not np.isnan(cells(X, rows)).any():
                 total[rows] = log_jacobian.sum()
                 continue
             codes = coder.codes(X, positions, rows)
             # A row sum, unlike a matrix product, does not depend on the row's neighbours.
             observed = np.ascontiguousarray(~np.isnan(codes[:, coder.gaussian]))
             total[rows] = (observed * log_jacobian).sum(axis=1)
+            if coder.n_unnamed.any():
+                total[rows] += coder.log_naming(X, positions, rows, codes)
             if self.merger:
                 total[rows] += self.merger.log_emission(codes[:, coder.owner[self.merger.members]])
         return total

@@ -124,10 +124,12 @@ def shared_number_type(X: pd.DataFrame) -> np.dtype | None:
     return dtype if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
 
 
-def cells(X: Table, rows: Selection, columns: np.ndarray | None = None) -> np.ndarray:
-    """Return the given rows and columns as a dense array."""
+def cells(
+    X: Table, rows: Selection, columns: np.ndarray | None = None, dtype: Any = None
+) -> np.ndarray:
+    """Return the given rows and columns as a dense array; a frame's columns meet in ``dtype``."""
     if isinstance(X, pd.DataFrame):
-        return X.iloc[rows, slice(None) if columns is None else columns].to_numpy()
+        return X.iloc[rows, slice(None) if columns is None else columns].to_numpy(dtype)
     block = X[rows].toarray() if sparse.issparse(X) else np.asarray(X[rows])
     if columns is None or np.array_equal(columns, np.arange(block.shape[1])):
         return block

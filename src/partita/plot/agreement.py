@@ -3,54 +3,70 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 
-from partita.plot.numeric import column_means, deviations, paired, principal_axes
+from partita.plot.numeric import Weighted, column_means, deviations, paired, principal_axes
 from partita.plot.style import DATA, FAINT, MODEL, axes_or_new, label_axes
 
 _MOST_CORRELATED = 120
 
 
 def projection(
-    model_or_samples: Any, X: Any, ax: Axes | None = None, *, samples: Any = None
+    model_or_samples: Any,
+    X: Any,
+    ax: Axes | None = None,
+    *,
+    samples: Any = None,
+    sample_weight: Any = None,
 ) -> Axes:
     """Draw the data and samples in the data's first two principal components.
 
     Labels are one-hot, real columns are standardised, and a gap counts as its column's mean.
-    With a model, ``samples`` saves drawing new ones.
+    With a model, ``samples`` saves drawing new ones. A row's area follows its ``sample_weight``.
     """
-    data, drawn = paired(model_or_samples, X, samples)
-    centred = deviations(data, data)
+    data, drawn = paired(model_or_samples, X, samples, sample_weight)
+    centred = deviations(data.values, *data) * np.sqrt(data.weights)[:, None]
     axes = principal_axes(centred, 2)
     shares = np.square(centred @ axes).sum(axis=0) / (np.square(centred).sum() or 1.0)
     ax = axes_or_new(ax)
-    for name, values, colour in (("data", data, DATA), ("samples", drawn, MODEL)):
-        x, y = (deviations(values, data) @ axes).T
-        on_top = len(values) < max(len(data), len(drawn))  # Or the larger cloud would bury it.
-        ax.scatter(x, y, 9, color=colour, alpha=0.6, linewidths=0, label=name, zorder=1 + on_top)
+    most = max(len(data.values), len(drawn.values))
+    for name, (values, weights), colour in (("data", data, DATA), ("samples", drawn, MODEL)):
+        x, y = (deviations(values, *data) @ axes).T
+        layer = 1 + (len(values) < most)  # Or the larger cloud would bury the smaller.
+        areas = 9 * weights / weights.mean()
+        ax.scatter(x, y, areas, color=colour, alpha=0.6, linewidths=0, label=name, zorder=layer)
     x_label, y_label = (f"component {i} ({s:.0%} of variance)" for i, s in enumerate(shares, 1))
     label_axes(ax, x_label, y_label)
-    ax.legend(markerscale=2, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+    legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+    for handle in legend.legend_handles:
+        setp(handle, sizes=[36])
     return ax
 
 
-def moments(model_or_samples: Any, X: Any, ax: Axes | None = None, *, samples: Any = None) -> Axes:
+def moments(
+    model_or_samples: Any,
+    X: Any,
+    ax: Axes | None = None,
+    *,
+    samples: Any = None,
+    sample_weight: Any = None,
+) -> Axes:
     """Draw the samples' means and pair correlations against the data's.
 
     Correlations are Pearson's, over the rows that know both cells, between the 120 statistics
     that vary most. With a model, ``samples`` saves drawing new ones.
     """
-    data, drawn = paired(model_or_samples, X, samples)
-    spread = np.square(deviations(data, data)).mean(axis=0)
+    data, drawn = paired(model_or_samples, X, samples, sample_weight)
+    spread = data.weights @ np.square(deviations(data.values, *data))
     chosen = np.argsort(-spread, kind="stable")[:_MOST_CORRELATED]
     pairs = np.triu_indices(len(chosen), 1)
-    correlations = [pd.DataFrame(v[:, chosen]).corr().to_numpy()[pairs] for v in (data, drawn)]
+    correlations = [_correlations(Weighted(v[:, chosen], w))[pairs] for v, w in (data, drawn)]
     ax = axes_or_new(ax)
     ax.axline((0, 0), slope=1, color=FAINT, linewidth=0.8, zorder=0)
     for name, (x, y), colour in (
         ("pair correlations", correlations, DATA),
-        ("means", (column_means(data), column_means(drawn)), MODEL),
+        ("means", (column_means(*data), column_means(*drawn)), MODEL),
     ):
         known = np.isfinite(x + y)
         if known.any():
@@ -61,3 +77,16 @@ def moments(model_or_samples: Any, X: Any, ax: Axes | None = None, *, samples: A
     ax.locator_params(nbins=6)
     ax.legend(markerscale=2, loc="upper left", frameon=False, fontsize=9)
     return ax
+
+
+def _correlations(rows: Weighted) -> np.ndarray:
+    """Each pair's, over the rows that know both cells; NaN where one of them is constant."""
+    known, centred = ~np.isnan(rows.values), deviations(rows.values, *rows)
+    weighted = known * rows.weights[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        total = known.T @ weighted
+        mean = centred.T @ weighted / total
+        variance = np.square(centred).T @ weighted / total - mean**2
+        variance[variance < 1e-12] = np.nan
+        covariance = centred.T @ (centred * weighted) / total - mean * mean.T
+    return covariance / np.sqrt(variance * variance.T)

@@ -1,7 +1,7 @@
 """Any table, sample or model as dense numbers of a size that can be drawn."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from partita.encoding.encoding import Encoding
-from partita.encoding.tables import as_floats, as_table, cells
+from partita.encoding.tables import as_floats, as_table, cells, take_rows
 
 MOST_ROWS = 2000
 _MOST_CELLS, _FEWEST_ROWS = 1 << 23, 100
@@ -43,11 +43,61 @@ def affordable_rows(encoding: Encoding, most: int = MOST_ROWS) -> int:
     return min(most, max(_FEWEST_ROWS, _MOST_CELLS // width))
 
 
+class Weighted(NamedTuple):
+    """Rows, or a number for each, with positive weights."""
+
+    values: Any
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, weights: Any = None, name: str = "sample_weight") -> "Weighted":
+        """The rows of a table, less those of zero weight."""
+        table = as_table(X)
+        weights = np.ones(table.shape[0]) if weights is None else np.asarray(weights, float)
+        if weights.shape != table.shape[:1]:
+            raise ValueError(
+                f"{name} has shape {weights.shape}, but there are {table.shape[0]} rows."
+            )
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError(f"{name} must be finite, never negative, and not all zero.")
+        kept = np.flatnonzero(weights)
+        return cls(table if weights.all() else take_rows(table, kept), weights[kept])
+
+    @property
+    def size(self) -> float:
+        """The number of plain rows that would tell as much. Whole weights count as repeats."""
+        total = self.weights.sum()
+        return float(
+            total**2 / np.square(self.weights).sum() if (self.weights % 1).any() else total
+        )
+
+    @property
+    def mean(self) -> float:
+        return float(np.average(self.values, weights=self.weights))
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        variance = np.average((self.values - self.mean) ** 2, weights=self.weights)
+        return float(np.sqrt(variance / max(1, self.size - 1)))
+
+    def some(self, most: int) -> "Weighted":
+        """All the rows, or a fixed random choice of ``most`` that favours the heavy ones."""
+        order = np.random.default_rng(0).permutation(len(self.weights))
+        chosen, weights = np.sort(order[:most]), self.weights
+        if len(order) > most and np.ptp(weights):
+            ends = np.cumsum(weights[order])
+            drawn = order[np.searchsorted(ends, (np.arange(most) + 0.5) * ends[-1] / most)]
+            weights = np.bincount(drawn).astype(float)
+            chosen = np.flatnonzero(weights)
+        table = self.values
+        rows = table.iloc[chosen] if isinstance(table, pd.DataFrame) else table[chosen]
+        return Weighted(rows, weights[chosen])
+
+
 def some_rows(X: Any, most: int) -> Any:
     """All the rows, or a fixed random choice of ``most``, read without loading the others."""
-    table = as_table(X)
-    chosen = np.sort(np.random.default_rng(0).permutation(table.shape[0])[:most])
-    return table.iloc[chosen] if isinstance(table, pd.DataFrame) else table[chosen]
+    return Weighted.of(X).some(most).values
 
 
 def statistics(encoding: Encoding, X: Any, most: int = MOST_ROWS) -> np.ndarray:
@@ -56,34 +106,41 @@ def statistics(encoding: Encoding, X: Any, most: int = MOST_ROWS) -> np.ndarray:
     return np.array(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)
 
 
-def paired(source: Any, X: Any, samples: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def paired(
+    source: Any, X: Any, samples: Any = None, sample_weight: Any = None
+) -> tuple[Weighted, Weighted]:
     """The statistics of the data and of samples. ``source`` is a model, or the samples."""
+    data = Weighted.of(X, sample_weight)
     if hasattr(source, "fit"):
         encoding = plain_encoding(source)
         if samples is None:
             samples = source.sample(affordable_rows(encoding, 1000), random_state=0)
     else:
-        most = min(MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // as_table(X).shape[1]))
-        X, samples = some_rows(X, most), some_rows(source, most)
+        most = min(MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // data.values.shape[1]))
+        (X, weights), samples = data.some(most), some_rows(source, most)
         if isinstance(X, pd.DataFrame) and isinstance(samples, pd.DataFrame):
             X = X[samples.columns]  # Samples lack the ignored columns.
             both = pd.concat([X, samples])
+            both = both.astype(dict.fromkeys(both.select_dtypes(["object", "string"]), "category"))
         elif X.shape[1] == samples.shape[1]:
             both = np.concatenate([cells(table, slice(None)) for table in (X, samples)])
         else:
             raise ValueError(f"X has {X.shape[1]} columns, but the samples {samples.shape[1]}.")
-        encoding = Encoding.infer(both)
-    return statistics(encoding, X), statistics(encoding, samples)
+        encoding, data = Encoding.infer(both), Weighted(X, weights)
+    rows, weights = data.some(affordable_rows(encoding))
+    return Weighted(statistics(encoding, rows), weights), Weighted.of(statistics(encoding, samples))
 
 
-def column_means(values: np.ndarray) -> np.ndarray:
+def column_means(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Each column's mean over its known cells; NaN if it has none."""
-    return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
+    return np.ma.average(np.ma.masked_invalid(values), 0, weights).filled(np.nan)
 
 
-def deviations(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def deviations(
+    values: np.ndarray, reference: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The values less the reference's means, with 0 in the gaps."""
-    return np.nan_to_num(values - column_means(reference))
+    return np.nan_to_num(values - column_means(reference, weights))
 
 
 def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from partita.encoding.encoding import Encoding
-from partita.encoding.tables import as_table
-from partita.plot.numeric import affordable_rows, plain_encoding, some_rows
+from partita.plot.numeric import Weighted, affordable_rows, plain_encoding
 from partita.report import measures, verdicts
 from partita.report.verdicts import Verdict
 from partita.sampling.diagnostics import Diagnostics
@@ -19,23 +18,35 @@ class Findings:
 
     model: Any
     encoding: Encoding
-    rows: Any
+    rows: Weighted
     samples: Any
     diagnostics: Diagnostics
     distances: measures.Neighbours
     verdicts: list[Verdict]
 
 
-def examine(model: Any, X: Any, training_rows: Any = None) -> Findings:
+def examine(
+    model: Any,
+    X: Any,
+    training_rows: Any = None,
+    sample_weight: Any = None,
+    training_weight: Any = None,
+) -> Findings:
     encoding, has_training = plain_encoding(model), training_rows is not None
-    most = affordable_rows(encoding, _MOST_SCORED)
-    rows = some_rows(X, most)
-    baseline = measures.independent_scores(encoding, training_rows if has_training else rows, rows)
+    if training_weight is not None and not has_training:
+        raise ValueError("training_weight needs training_rows.")
+    most, given = affordable_rows(encoding, _MOST_SCORED), Weighted.of(X, sample_weight)
+    rows = given.some(most)
+    reference = (
+        Weighted.of(training_rows, training_weight, "training_weight") if has_training else given
+    )
+    baseline = measures.independent_scores(
+        encoding, reference if has_training else rows, rows.values
+    )
     scores = measures.scores(model, rows)
     samples, diagnostics = model.sample(
         affordable_rows(encoding, _N_SAMPLES), random_state=0, return_diagnostics=True
     )
-    reference = as_table(training_rows if has_training else X)
     distances = measures.neighbours(encoding, reference, samples, rows)
     likelihood, training = verdicts.likelihood(scores, baseline, has_training), None
     if has_training and (X is training_rows or verdicts.were_trained_on(distances)):
@@ -44,14 +55,14 @@ def examine(model: Any, X: Any, training_rows: Any = None) -> Findings:
             headline=f"{likelihood.headline}, but on rows that it trained on",
         )
     elif has_training:
-        training = measures.scores(model, some_rows(reference, most))
+        training = measures.scores(model, reference.some(most))
     found = [
         likelihood,
-        verdicts.overfitting(model, scores, training, baseline.mean()),
+        verdicts.overfitting(model, scores, training, Weighted(baseline, rows.weights).mean),
         verdicts.partition(scores.log_z),
         verdicts.mixing(diagnostics),
         verdicts.copying(distances, has_training),
     ]
     if hasattr(model, "transform"):
-        found.append(verdicts.dead_units(model.transform(some_rows(rows, _N_SAMPLES))))
+        found.append(verdicts.dead_units(model.transform(rows.some(_N_SAMPLES).values)))
     return Findings(model, encoding, rows, samples, diagnostics, distances, found)

@@ -43,7 +43,7 @@ def _image_shape(found: Findings) -> Shape | None:
         return None
     if not numeric.is_numeric(found.encoding):
         return None
-    pixels = numeric.pixels_of(numeric.some_rows(found.rows, 500), 500)
+    pixels = numeric.pixels_of(found.rows.some(500).values, 500)
     centred = numeric.deviations(pixels, pixels)
     itself, above, apart = (
         (centred * np.roll(centred, lag, axis=1)).mean() for lag in (0, shape[0], shape[0] * 5 // 2)
@@ -59,7 +59,7 @@ def _is_alignment(encoding: Encoding) -> bool:
 
 
 def _images(found: Findings, shape: Shape, has_units: bool) -> list[str]:
-    rows = numeric.some_rows(found.rows, _N_TILES)
+    rows = found.rows.some(_N_TILES).values
     grids: list[tuple[str, str, Any, Any]] = [
         ("Data.", "Some of the rows given.", plot.images, rows),
         ("Samples.", "Drawn from the model.", plot.images, found.samples),
@@ -92,8 +92,8 @@ def _unit_table(found: Findings) -> str:
 
 
 def _mismatch_table(found: Findings) -> str:
-    pair = numeric.paired(found.model, found.rows, found.samples)
-    means = np.array([numeric.column_means(values) for values in pair])
+    pair = numeric.paired(found.model, found.rows.values, found.samples, found.rows.weights)
+    means = np.array([numeric.column_means(*rows) for rows in pair])
     worst = np.argsort(-np.abs(means[0] - means[1]), kind="stable")[:_N_LISTED]
     shown = found.encoding.probabilities(means).iloc[:, worst]
     rows = [(name, *(f"{mean:.3g}" for mean in pair)) for name, pair in shown.items()]
@@ -102,8 +102,9 @@ def _mismatch_table(found: Findings) -> str:
 
 
 def _agreement(found: Findings) -> list[str]:
+    rows, weights = found.rows
     projection, moments = (
-        partial(draw, found.model, found.rows, samples=found.samples)
+        partial(draw, found.model, rows, samples=found.samples, sample_weight=weights)
         for draw in (plot.projection, plot.moments)
     )
     distances = partial(_draw_distances, found.distances)
@@ -115,8 +116,8 @@ def _agreement(found: Findings) -> list[str]:
 
 
 def _draw_distances(distances: Neighbours, ax: Axes) -> None:
-    ax.ecdf(distances.own, color=DATA, label="rows to each other")
-    ax.ecdf(distances.samples, color=MODEL, label="samples to rows")
+    ax.ecdf(*distances.own, color=DATA, label="rows to each other")
+    ax.ecdf(*distances.samples, color=MODEL, label="samples to rows")
     label_axes(ax, "differing columns (squared distance)", "share with a row this near")
     ax.legend(frameon=False, loc="lower right")
 

@@ -39,6 +39,8 @@ def write_report(
     title: str | None = None,
     shape: Shape | None = None,
     training_rows: Any = None,
+    sample_weight: Any = None,
+    training_weight: Any = None,
 ) -> list[Verdict]:
     """Write one self-contained HTML page of verdicts and pictures, and return the verdicts.
 
@@ -55,9 +57,11 @@ def write_report(
     training_rows : table, optional
         For the independent baseline, overfitting and copying. Otherwise these rest on ``X``
         and on the model's ``history_``.
+    sample_weight, training_weight : array, optional
+        One weight for each row of ``X`` and of ``training_rows``, as in ``fit``.
     """
     with replacing(path) as temporary:  # First, so that a bad path fails before the work.
-        found = examine(model, X, training_rows)
+        found = examine(model, X, training_rows, sample_weight, training_weight)
         page = _page(found, title or f"{type(model).__name__} report", shape)
         temporary.write_text(page, encoding="utf-8", errors="replace")
     return found.verdicts

@@ -7,7 +7,8 @@ import numpy as np
 
 from partita.partition.estimate import Estimate
 from partita.plot.curve import readings
-from partita.report.measures import Neighbours, Scores, standard_error
+from partita.plot.numeric import Weighted
+from partita.report.measures import Neighbours, Scores
 from partita.sampling.diagnostics import MIXED_R_HAT, Diagnostics
 
 _LEAST_NATS = 0.05
@@ -24,20 +25,21 @@ class Verdict(NamedTuple):
 
 def likelihood(scores: Scores, baseline: np.ndarray, has_training_rows: bool) -> Verdict:
     """Compare row by row, allowing for the bounds of log Z and for the choice of rows."""
-    (values, log_z), gains = scores, scores.values - baseline
-    mean, margin = values.mean(), 2 * standard_error(gains)
+    rows, log_z = scores
+    gains = Weighted(rows.values - baseline, rows.weights)
+    mean, margin, base = rows.mean, 2 * gains.error, rows.mean - gains.mean
     lower, upper = mean + log_z.value - log_z.upper, mean + log_z.value - log_z.lower
     score = f"{mean:.2f}" if log_z.reliable else _between(lower, upper)
     source = "the training rows" if has_training_rows else "these same rows, which favours them"
     detail = (
-        f"The model scores {score} nats per row on {len(values):,} rows. Independent columns, "
-        f"fitted to {source}, score {baseline.mean():.2f}. "
+        f"The model scores {score} nats per row on {len(baseline):,} rows. Independent columns, "
+        f"fitted to {source}, score {base:.2f}. "
         "These rows count as held-out only if the model never trained on them."
     )
-    if lower - margin > baseline.mean() + _LEAST_NATS:
-        gain = f"{gains.mean():.2f}" if log_z.reliable else f"{lower - baseline.mean():.2f} or more"
+    if lower - margin > base + _LEAST_NATS:
+        gain = f"{gains.mean:.2f}" if log_z.reliable else f"{lower - base:.2f} or more"
         return Verdict("Likelihood", "good", f"Beats independent columns by {gain} nats", detail)
-    if upper + margin < baseline.mean() - _LEAST_NATS:
+    if upper + margin < base - _LEAST_NATS:
         return Verdict("Likelihood", "warning", "Worse than independent columns", detail)
     if not log_z.reliable:
         return Verdict("Likelihood", "unknown", "The bounds are too wide to tell", detail)
@@ -46,16 +48,15 @@ def likelihood(scores: Scores, baseline: np.ndarray, has_training_rows: bool) ->
 
 def overfitting(model: Any, held_out: Scores, training: Scores | None, baseline: float) -> Verdict:
     """Warn when the training rows' lead exceeds the gain over independent columns."""
-    gain = held_out.values.mean() - baseline
+    gain = held_out.rows.mean - baseline
     if training is not None:
-        seen, unseen = training.values + training.log_z.value, held_out.values
-        gap = seen.mean() - unseen.mean() - held_out.log_z.value
-        noise, where = 2 * math.hypot(standard_error(seen), standard_error(unseen)), "these rows"
+        gap = training.rows.mean + training.log_z.value - held_out.rows.mean - held_out.log_z.value
+        noise, where = 2 * math.hypot(training.rows.error, held_out.rows.error), "these rows"
     elif validated := readings(model, "validation"):
         best, last = max(validated, key=lambda entry: entry["validation"]), validated[-1]
         # A self-tuning run returns its best stage, and a run of fixed length its last.
         kept = best if getattr(model, "n_iter", None) == "auto" else last
-        gap, noise = kept["training"] - kept["validation"], 2 * standard_error(held_out.values)
+        gap, noise = kept["training"] - kept["validation"], 2 * held_out.rows.error
         where = f"the validation rows at epoch {kept['epoch']:.0f}"
         # The rows given may be training rows.
         gain = min(gain, kept["validation"] - baseline)
@@ -114,11 +115,13 @@ def copying(distances: Neighbours, has_training_rows: bool) -> Verdict:
     """Count near-copies against the rows' own, since simple data repeats itself anyway."""
     rows = "training rows" if has_training_rows else "rows given"
     notes, is_undue = [], False
-    for radius in (0, np.median(distances.own) / 2):
-        drawn, own = distances.samples <= radius, distances.own <= radius
-        noise = 3 * math.hypot(standard_error(drawn), standard_error(own))
-        is_undue |= drawn.mean() - noise > 0.02 + 1.5 * own.mean()
-        notes.append((f"{drawn.mean():.1%}", f"{own.mean():.1%}"))
+    median = np.quantile(
+        distances.own.values, 0.5, weights=distances.own.weights, method="inverted_cdf"
+    )
+    for radius in (0, median / 2):
+        drawn, own = _within(distances.samples, radius), _within(distances.own, radius)
+        is_undue |= drawn.mean - 3 * math.hypot(drawn.error, own.error) > 0.02 + 1.5 * own.mean
+        notes.append((f"{drawn.mean:.1%}", f"{own.mean:.1%}"))
     (exact, own_exact), (near, own_near) = notes
     detail = (
         f"{exact} of samples equal one of {distances.n_reference:,} {rows}, and {near} come close. "
@@ -133,9 +136,12 @@ def copying(distances: Neighbours, has_training_rows: bool) -> Verdict:
 
 def were_trained_on(distances: Neighbours) -> bool:
     """Whether the rows recur among the training rows far more than those repeat each other."""
-    own, given = (distances.own == 0).mean(), (distances.rows == 0).mean()
-    noise = 3 * math.sqrt(0.25 / len(distances.own) + 0.25 / len(distances.rows))
-    return bool(given - own > max(0.2, noise))
+    own, given = _within(distances.own, 0), _within(distances.rows, 0)
+    return given.mean - own.mean > max(0.2, 3 * math.sqrt(0.25 / own.size + 0.25 / given.size))
+
+
+def _within(distances: Weighted, radius: float) -> Weighted:
+    return Weighted(distances.values <= radius, distances.weights)
 
 
 def _between(lower: float, upper: float) -> str:
