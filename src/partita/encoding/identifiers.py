@@ -125,7 +125,8 @@ def numbers_identify(title: Any, known: np.ndarray, n_rows: int, is_alone: bool)
     # Codes have one length. Short ones are issued in steps, or repeat far more than by chance.
     usual, step = np.bincount(digits).argmax(), int(np.gcd.reduce(np.diff(distinct).astype(int)))
     is_issued = span <= 1.1 * count * step or (len(known) >= 2 * count and span > 20 * count * step)
-    return low >= 0 and np.mean(digits == usual) > 0.95 and usual >= (5 if is_issued else 9)
+    is_long = usual >= (5 if is_issued else 9)
+    return bool(is_long and low >= 0 and np.mean(digits == usual) > 0.95)
 
 
 def _words(title: Any) -> str:

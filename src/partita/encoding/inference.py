@@ -93,18 +93,34 @@ def infer_columns(
         if (are_levels or wanted[j] != "auto") and pd.api.types.infer_dtype(series) == "integer":
             take_as_labels(j, series)
 
-    if numeric.any():
-        positions = np.flatnonzero(numeric)
-        rules = _NumericRules(X, positions, wanted, titles, dtypes, low, high, scale, binarize)
-        beside_text = any(
-            column.labels and column.dtype != "bool" and kind == "auto"
-            for column, kind in zip(columns, wanted.tolist(), strict=True)
-        )
-        strict = isinstance(visible, str) and visible == "binary"
-        for j, column in zip(
-            positions.tolist(), rules.apply(beside_text, strict, counts), strict=True
-        ):
-            columns[j] = column
+    auto, bits = numeric & (wanted == "auto"), numeric & (wanted == "binary")
+    beside_text = any(
+        column.labels and column.dtype != "bool" and kind == "auto"
+        for column, kind in zip(columns, wanted.tolist(), strict=True)
+    )
+    transformed = scale is not None or binarize is not None
+    in_range = (low >= 0) & (high <= (scale or 1)) | (binarize is not None)
+    # With "binary" for the whole table, two values outside [0, 1] are not taken for labels.
+    plain = bits & (in_range | isinstance(visible, str) | transformed)
+    if transformed or (in_range[auto].all() and not beside_text):
+        plain |= auto
+    if (plain & ~in_range).any():
+        raise range_error(low[plain].min(), high[plain].max(), "X", scale)
+    off, on = _off_and_on(low[plain], high[plain], scale or 1.0, binarize)
+    binary = {dtype: Column("binary", dtype, (), off, on - off) for dtype in set(dtypes)}
+    for j in np.flatnonzero(plain).tolist():
+        columns[j] = binary[dtypes[j]]
+
+    if len(rest := np.flatnonzero(numeric & ~plain)):
+        limits = np.where(wanted[rest] == "categorical", MAX_STATES, FEW_VALUES) + 1
+        summary = summarise(X, rest, limits, counts)
+        shared = _shared_type(summary, auto[rest])
+        for j, *fields in zip(rest.tolist(), *(f.tolist() for f in summary), strict=True):
+            one = Summary(*fields)
+            kind, levels = str(wanted[j]), [v for v in one.levels if not math.isnan(v)]
+            if kind == "auto":
+                kind, levels = shared or (_kind_alone(one, levels), levels)
+            columns[j] = _numeric_column(kind, levels, one, dtypes[j], titles[j], scale)
     if all(column.kind == "ignore" for column in columns):
         raise ValueError(
             "No column is left to model: each is ignored or looks like an identifier. "
@@ -193,96 +209,50 @@ def _are_levels(n_distinct: int, n_rows: float) -> bool:
     return n_distinct <= min(FEW_VALUES, max(5, n_rows / 2))
 
 
-class _NumericRules:
-    """Chooses the types of the numeric columns, which depend on each other."""
-
-    def __init__(
-        self,
-        X: Table,
-        positions: np.ndarray,
-        wanted: np.ndarray,
-        titles: Sequence[Any],
-        dtypes: list[str],
-        low: np.ndarray,
-        high: np.ndarray,
-        scale: float | None,
-        binarize: float | None,
-    ) -> None:
-        self.X, self.positions, self.wanted = X, positions, wanted[positions]
-        self.titles = [titles[j] for j in positions.tolist()]
-        self.dtypes = [dtypes[j] for j in positions.tolist()]
-        self.scale, self.binarize = scale, binarize
-        self.low, self.high = low[positions], high[positions]
-
-    def apply(self, beside_text: bool, strict: bool, counts: np.ndarray) -> list[Column]:
-        """With ``strict``, two values outside [0, 1] are not taken for a binary's labels."""
-        auto = self.wanted == "auto"
-        transformed = self.scale is not None or self.binarize is not None
-        in_range = (self.low >= 0) & (self.high <= (self.scale or 1)) | (self.binarize is not None)
-        plain = (self.wanted == "binary") & (in_range | strict | transformed)
-        if transformed or (in_range[auto].all() and not beside_text):
-            plain |= auto
-        if (plain & ~in_range).any():
-            raise range_error(self.low[plain].min(), self.high[plain].max(), "X", self.scale)
-
-        off, on = self._off_and_on(plain)
-        binary = {dtype: Column("binary", dtype, (), off, on - off) for dtype in set(self.dtypes)}
-        columns = [binary[dtype] for dtype in self.dtypes]
-        if len(rest := np.flatnonzero(~plain)):
-            limits = np.where(self.wanted[rest] == "categorical", MAX_STATES, FEW_VALUES) + 1
-            summary = summarise(self.X, self.positions[rest], limits, counts)
-            shared_kind, shared_levels = _shared_type(summary, auto[rest])
-            for i, *fields in zip(rest.tolist(), *(f.tolist() for f in summary), strict=True):
-                one = Summary(*fields)
-                kind, levels = str(self.wanted[i]), [v for v in one.levels if not math.isnan(v)]
-                if kind == "auto" and shared_kind:
-                    kind, levels = shared_kind, shared_levels
-                elif kind == "auto":
-                    kind = self._kind_alone(one, levels)
-                columns[i] = self._column(i, kind, levels, one)
-        return columns
-
-    def _off_and_on(self, plain: np.ndarray) -> tuple[float, float]:
-        """Return the values that stand for 0 and 1; they must encode to 0 and 1 again."""
-        scale = float(self.scale or 1)
-        if self.binarize is None or 0 <= self.binarize < 1 or not plain.any():
-            return 0.0, scale
-        threshold, high = self.binarize * scale, float(self.high[plain].max())
-        off = min(float(self.low[plain].min()), math.floor(threshold))
-        return float(off), high if high > threshold else math.floor(threshold) + 1.0
-
-    def _kind_alone(self, one: Any, levels: list[float]) -> str:
-        if levels == [-1, 1]:
-            return "spin"
-        if len(levels) == 2 or levels in ([0], [1]):
-            return "binary"
-        is_coded = one.integral and _are_levels(len(levels), one.n_known)
-        return "categorical" if is_coded else "gaussian"
-
-    def _column(self, i: int, kind: str, levels: list[float], one: Any) -> Column:
-        dtype, title = self.dtypes[i], self.titles[i]
-        if kind == "gaussian":
-            # At this variance the density's peak, times the resolution, is a probability of 1.
-            resolution = one.resolution if math.isfinite(one.resolution) else 1.0
-            floor = resolution**2 / (2 * math.pi)
-            variance = max(one.variance, floor)
-            min_variance = max(floor / variance, SMALLEST_VARIANCE)
-            return Column(kind, dtype, (), one.mean, variance**0.5, min_variance, one.integral)
-        if kind == "spin":
-            if not set(levels) <= {-1, 1}:
-                raise ValueError(
-                    f"Spin units take -1 and 1, but column {title!r} has the values {levels[:5]}."
-                )
-            return Column(kind, dtype, (-1, 1))
-        if kind == "binary" and set(levels) <= {0, 1}:
-            return Column(kind, dtype)
-        if kind == "binary" and len(levels) != 2:
-            raise range_error(one.low, one.high, f"column {title!r}", self.scale)
-        check_state_count(len(levels), title)
-        return Column(kind, dtype, tuple(int(v) if v.is_integer() else v for v in levels))
+def _off_and_on(
+    low: np.ndarray, high: np.ndarray, scale: float, binarize: float | None
+) -> tuple[float, float]:
+    """Return the values that stand for 0 and 1; they must encode to 0 and 1 again."""
+    if binarize is None or 0 <= binarize < 1 or not len(low):
+        return 0.0, scale
+    threshold, top = binarize * scale, float(high.max())
+    off = min(float(low.min()), math.floor(threshold))
+    return float(off), top if top > threshold else math.floor(threshold) + 1.0
 
 
-def _shared_type(summary: Summary, auto: np.ndarray) -> tuple[str | None, list[float]]:
+def _kind_alone(one: Any, levels: list[float]) -> str:
+    if levels == [-1, 1]:
+        return "spin"
+    if len(levels) == 2 or levels in ([0], [1]):
+        return "binary"
+    return "categorical" if one.integral and _are_levels(len(levels), one.n_known) else "gaussian"
+
+
+def _numeric_column(
+    kind: str, levels: list[float], one: Any, dtype: str, title: Any, scale: float | None
+) -> Column:
+    if kind == "gaussian":
+        # At this variance the density's peak, times the resolution, is a probability of 1.
+        resolution = one.resolution if math.isfinite(one.resolution) else 1.0
+        floor = resolution**2 / (2 * math.pi)
+        variance = max(one.variance, floor)
+        min_variance = max(floor / variance, SMALLEST_VARIANCE)
+        return Column(kind, dtype, (), one.mean, variance**0.5, min_variance, one.integral)
+    if kind == "spin":
+        if not set(levels) <= {-1, 1}:
+            raise ValueError(
+                f"Spin units take -1 and 1, but column {title!r} has the values {levels[:5]}."
+            )
+        return Column(kind, dtype, (-1, 1))
+    if kind == "binary" and set(levels) <= {0, 1}:
+        return Column(kind, dtype)
+    if kind == "binary" and len(levels) != 2:
+        raise range_error(one.low, one.high, f"column {title!r}", scale)
+    check_state_count(len(levels), title)
+    return Column(kind, dtype, tuple(int(v) if v.is_integer() else v for v in levels))
+
+
+def _shared_type(summary: Summary, auto: np.ndarray) -> tuple[str, list[float]] | None:
     """Return the one type, and its levels, of columns that clearly share a scale."""
     levels = summary.levels[auto]
     levels = np.unique(levels[~np.isnan(levels)]).tolist()
@@ -295,4 +265,4 @@ def _shared_type(summary: Summary, auto: np.ndarray) -> tuple[str | None, list[f
         and np.mean((summary.high - summary.low)[auto] > FEW_VALUES / 2) >= 0.25
     ):
         return "categorical" if len(levels) <= FEW_VALUES else "gaussian", levels
-    return None, []
+    return None

@@ -1,7 +1,6 @@
 """The type and the labels of a column that holds no measurements."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -118,7 +117,7 @@ def _identifies(
 
 
 def _commonest_spellings(values: list[Any], totals: list[float], key: Any) -> list[Label]:
-    spellings: dict[str, Counter[Label]] = {}
-    for value, total in zip(values, totals, strict=True):
-        spellings.setdefault(key(value), Counter())[plain_label(value)] += total
-    return [same.most_common(1)[0][0] for same in spellings.values()]
+    best: dict[str, Any] = {}
+    for place in np.argsort(np.negative(totals), kind="stable"):
+        best.setdefault(key(values[place]), values[place])
+    return list(map(plain_label, best.values()))

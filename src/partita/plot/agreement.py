@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import setp
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
 from partita.plot.numeric import Weighted, column_means, deviations, paired, principal_axes
 from partita.plot.style import DATA, FAINT, MODEL, axes_or_new, label_axes
@@ -39,8 +40,7 @@ def projection(
     x_label, y_label = (f"component {i} ({s:.0%} of variance)" for i, s in enumerate(shares, 1))
     label_axes(ax, x_label, y_label)
     legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-    for handle in legend.legend_handles:
-        setp(handle, sizes=[36])
+    setp(legend.findobj(PathCollection), sizes=[36])
     return ax
 
 

@@ -133,7 +133,7 @@ def paired(
 
 def column_means(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Each column's mean over its known cells; NaN if it has none."""
-    return np.ma.average(np.ma.masked_invalid(values), 0, weights).filled(np.nan)
+    return np.ma.filled(np.ma.average(np.ma.masked_invalid(values), 0, weights), np.nan)
 
 
 def deviations(
