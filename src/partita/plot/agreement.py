@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
@@ -40,7 +39,8 @@ def projection(
     x_label, y_label = (f"component {i} ({s:.0%} of variance)" for i, s in enumerate(shares, 1))
     label_axes(ax, x_label, y_label)
     legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-    setp(legend.findobj(PathCollection), sizes=[36])
+    for marker in legend.findobj(PathCollection):
+        marker.set_sizes([36])
     return ax
 
 
