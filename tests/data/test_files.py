@@ -60,7 +60,9 @@ def test_numbers_survive_every_format(tmp_path, X, suffix):
         TABLE.replace("\n", ",\n"),
         TABLE.replace("\n", "\n,,\n\n"),
         "Pets of 2024,,\n\n" + TABLE + "Source: a survey\n",
-        TABLE + "Total,4,12.75\n",
+        TABLE.replace("\n", ",,,\n") + ",,,,,\n" * 3,
+        TABLE.replace("\n", ",,,,\n", 1),
+        TABLE.replace("\n", "\r"),
         TABLE.replace("cat,3", "pet,age,weight\ncat,3"),
     ],
 )
@@ -243,10 +245,162 @@ def test_public_files_are_read_and_encoded(data_dir, spec, options, shape):
     assert encoding.encode(X).shape == (shape[0], sum(site.width for site in encoding.sites))
 
 
+@pytest.mark.parametrize("units", ["cm,kg", "-,-", ",kg"])
+def test_a_row_of_units_needs_an_option(read_text, units):
+    content = f"a, b\n{units}\n2, 1\n0, 3\n4, 4\n"
+    with pytest.raises(ValueError, match=r"line 2 .*--units or --no-units"):
+        read_text(content)
+    assert read_text(content, units=True).X.to_dict("list") == {"a": [2, 0, 4], "b": [1, 3, 4]}
+    assert len(read_text(content, units=False).X) == 4
+
+
+FRUIT = "colour,size,mass,price\n" + "".join(f"red,S,{n},{n}.5\n" for n in range(1, 7))
+
+
+@pytest.mark.parametrize("row", ["green,M,,", "green,,,", "red,,,", ",,3,", "NA,NA,NA,NA"])
+def test_a_line_with_enough_cells_is_data(read_text, row):
+    assert len(read_text(FRUIT + f"{row}\n" * 50).X) == 56
+    assert len(read_text(f"{FRUIT}{row}\n").X) == 7
+    assert len(read_text(FRUIT.replace("\n", f"\n{row}\n", 1)).X) == 7
+
+
+def test_empty_rows_count_only_on_request(read_text):
+    content = FRUIT.replace("\n", "\n,,,\n\n", 1) + ",,,\n"
+    assert read_text(content).X.equals(read_text(FRUIT).X)
+    gappy = read_text(content, empty_rows=True).X.isna().all(axis=1)
+    assert gappy.tolist() == [True, *[False] * 6, True]
+
+
 @pytest.mark.parametrize(
-    "content",
-    ["a, b\n2, 1\n0, 3\n4, 4\n", "a,b\ncm,kg\n2,1\n0,3\n4,4\n", "a;b\n-;-\n2;1\n0;3\n4;4\n"],
+    ("ending", "line", "count"),
+    [
+        ("Total,,21,24\n", 8, 1),
+        ("Summe,,21,24\n", 8, 1),
+        (",,21,24.0\n", 8, 1),
+        (",,,\nSource: a survey,,,\n*rounded,,,\n", 9, 2),
+        ("Mean,,3.5,4\nWeighed in May,,,\nNo separators here\n", 8, 2),
+    ],
 )
-def test_spaces_after_commas_and_a_row_of_units(read_text, content):
-    X = read_text(content).X
-    assert X.to_dict("list") == {"a": [2, 0, 4], "b": [1, 3, 4]}
+def test_totals_and_padded_footnotes_need_an_option(read_text, ending, line, count):
+    with pytest.raises(ValueError, match=f"line {line} .*--footer {count} "):
+        read_text(FRUIT + ending)
+    assert read_text(FRUIT + ending, footer=count).X.equals(read_text(FRUIT).X)
+    assert len(read_text(FRUIT + ending, footer=0).X) == 6 + count
+
+
+def test_a_padded_first_line_without_a_header_needs_an_option(read_text):
+    content = "green,,\n" + "red,1,2\nblue,3,4\n" * 3
+    with pytest.raises(ValueError, match=r"line 1 .*--skip 1 .*--skip 0"):
+        read_text(content)
+    assert [len(read_text(content, skip=n, header=False).X) for n in (0, 1)] == [7, 6]
+
+
+@pytest.mark.parametrize("others", ["DE FR", "EMEA APAC Other", "K CL", '"DE" FR'])
+def test_na_among_abbreviations_needs_an_option(read_text, others):
+    content = "code,n\nNA,NA\n" + "".join(f"{code},1\n" for code in others.split())
+    with pytest.raises(ValueError, match=r"line 2, column 'code'.*--missing NA or --label code=NA"):
+        read_text(content)
+    assert rows_of(read_text(content, missing=["NA"]).X)[0] == [None, None]
+    for options in {"label": ["NA"]}, {"label": ["code=NA"]}, {"columns": {"code": ["NA"]}}:
+        assert rows_of(read_text(content, **options).X)[0] == ["NA", None]
+
+
+@pytest.mark.parametrize("others", ["1 2", "YES NO", "TRUE FALSE", "M F", "red blue", '"DE" "FR"'])
+def test_na_is_plainly_a_gap(read_text, others):
+    content = "code,n\nNA,1\n" + "".join(f"{code},1\n" for code in others.split())
+    assert rows_of(read_text(content).X)[0] == [None, 1]
+
+
+def test_more_markers_of_a_gap(read_text):
+    assert rows_of(read_text("a,b\n-999,1\n2,3\n", missing=["-999"]).X) == [[None, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("sep", "\t,")
+def test_stray_quotes_are_letters(read_text, sep):
+    labels = ['"open', "plain", '"Hi" she said', '5" disk', "last", '3"'][: 6 if sep == "\t" else 5]
+    content = f"item{sep}n\n" + "".join(f"{label}{sep}{n}\n" for n, label in enumerate(labels))
+    assert read_text(content, "t.txt").X["item"].tolist() == labels
+
+
+def test_a_quote_that_swallows_rows_is_named(read_text):
+    with pytest.raises(ValueError, match="line 2 opens a quotation"):
+        read_text('item,n\n"open,1\nplain,2\n3",3\nlast,4\n')
+
+
+@pytest.mark.parametrize("cell", ["02134", "9007199254740993", "-9007199254740993", "01.01.2024"])
+def test_a_late_code_or_date_is_intact(read_text, cell):
+    assert str(read_text("a,b\n" + "7,1\n" * 1200 + f"{cell},2\n").X["a"].iloc[-1]) == cell
+
+
+def test_a_model_settles_the_header_and_empty_columns(read_text):
+    X = read_text("pet,coat\ncat,\n", columns={"pet": (), "coat": ()}).X
+    assert X.to_dict("list").keys() == {"pet", "coat"}
+    assert rows_of(read_text(",1,0,\n,0,1,\n", n_features=4).X)[0] == [None, 1, 0, None]
+
+
+@pytest.mark.parametrize("version", [5, 7.3])
+def test_matlab_stacks_and_batches(tmp_path, version):
+    stack, path = np.arange(42.0).reshape(2, 3, 7), tmp_path / "x.mat"
+    variables = {"last": stack, "first": stack.transpose(2, 0, 1), "batchdata": stack}
+    scipy.io.savemat(path, variables)
+    if version == 7.3:
+        with h5py.File(path, "w", userblock_size=512) as file:
+            for name, array in variables.items():
+                file.create_dataset(name, data=array.T).attrs["MATLAB_class"] = np.bytes_("double")
+    for name in ("last", "first"):
+        dataset = read(f"{path}:{name}", n_features=6)
+        assert_array_equal(dataset.X, stack.reshape(6, 7, order="F").T)
+        assert_array_equal(dataset.X[4].reshape(dataset.sample_shape).T, stack[..., 4])
+    cases = np.vstack([stack[..., batch] for batch in range(7)])
+    assert_array_equal(read(f"{path}:batchdata").X, cases)
+    assert_array_equal(read(f"{path}:last", n_features=3).X, cases)
+
+
+FAMILY = ["MKVLEW", "MKVLDW", "M-VLEF"]
+STOCKHOLM = (
+    "# STOCKHOLM 1.0\n#=GF ID demo\n#=GS a DE one two\n\na  MK..V\nb  MKiiV\n#=GR b PP 99..9\n"
+    "c  M-.kV\n#=GC RF xx..x\n\na  LEW\nb  LDW\nc  LEF\n#=GC RF xxx\n//\n"
+)
+CLUSTAL = (
+    "CLUSTAL W (1.83)\n\na MKV 3\nb MKV 3\nc M-V 2\n  * *\n\na LEW 6\nb LDW 6\nc LEF 5\n  *:.\n"
+)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("x.sto", STOCKHOLM),
+        ("x.aln", CLUSTAL),
+        ("x.aln", "MKVLEW\nMKVLDW\n\nM-VLEF"),
+        (
+            "x.a3m",
+            "#6\t1\n>ss_pred\nCHHHEC\n>q_consensus\nMKvLxW\n>a\nMKVLEW\n>b\nMKVLDWk\n>c\nM-VLEF\0",
+        ),
+        ("x.fasta", ">a\nMK...VLEW\n>b\nMKi..VLDW\n>c\nM-.k.VLEF\n"),
+        ("x.fasta", ">a\nMKVLEW\n>b\nMKiiVLDW\n>c\nM-VLEF\n"),
+        ("x.fasta", ">a\nMK.VLEW*\n>b\nMKiVLDW*\n>c\nM..VLEF*\n"),
+        ("x.fasta", ">a\nMKVLEW\n>b\nMKVLDW\n>c\nM.VLEF\n"),
+        ("x.fasta", ">a\nmkvlew\n>b\nmkvldw\n>c\nm.vlef\n"),
+        ("x.a2m", ">a\nmkvlew\n>b\nmkvldw\n>c\nm-vlef\n"),
+    ],
+)
+def test_alignments_as_tools_save_them(read_text, name, content, end):
+    X = read_text(content.replace("\n", end), name).X
+    assert ["".join(row) for row in rows_of(X)] == FAMILY
+
+
+def test_masked_dna_keeps_its_positions(read_text):
+    assert read_text(">a\nACgtA\n>b\nACg-A\n", "x.fa").X.shape == (2, 5)
+    assert read_text(">a\nACgtA\n>b\nacGTA\n", "x.fa").X.shape == (2, 5)
+    assert read_text(
+        ">a\nACgtA\n>b\nACg-A\n".replace("-", "t"), "x.fa", insertions=True
+    ).X.shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(STOCKHOLM * 2, "2 alignments"), (STOCKHOLM[:-3], "cut short")]
+)
+def test_stockholm_must_be_one_whole_alignment(read_text, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_text(content, "x.sto")

@@ -49,7 +49,17 @@ class Reader:
     sep: Annotated[str | None, option(r"The separator: \t is a tab, ' ' any space.", "CHAR")] = None
     decimal: Annotated[str | None, option("The decimal mark.", "CHAR")] = None
     encoding: Annotated[str | None, option("The text encoding; UTF-8 by default.", "NAME")] = None
+    skip: Annotated[int | None, option("The number of lines above the table.")] = None
+    units: Annotated[bool | None, option("Whether a row of units follows the header.")] = None
+    footer: Annotated[int | None, option("The number of last rows that are not data.")] = None
+    missing: Annotated[list[str] | None, option("Marks a gap. Repeatable.", "TEXT")] = None
+    label: Annotated[
+        list[str] | None, option("Is a label, not a gap. Repeatable.", "[COLUMN=]TEXT")
+    ] = None
     alphabet: Annotated[str | None, option("Of an alignment.", "protein|dna|rna")] = None
+    insertions: Annotated[
+        bool | None, option("Whether an alignment's lower case and dots are left out.")
+    ] = None
     drop: Annotated[
         list[str] | None, option("Leave out a column, by name or from 0. Repeatable.", "COLUMN")
     ] = None
@@ -57,14 +67,19 @@ class Reader:
     def read(self, spec: str, quiet: bool = False, **more: Any) -> "Dataset":
         from partita.data.files import read
 
-        options: dict[str, Any] = given_in(self) | ({"sep": "\t"} if self.sep == r"\t" else {})
-        dataset = read(spec, **options, **more)
+        dataset = read(spec, **given_in(self), **more)
         for note in () if quiet else dataset.notes:
             say(note)
         return dataset
 
-    def read_for(self, model: Any, spec: str) -> "Dataset":
-        return self.read(spec, n_features=model.n_features_in_, identity=None)
+    def read_for(self, model: Any, spec: str, weighted: bool = False, **more: Any) -> "Dataset":
+        """Read rows in a model's terms. ``weighted`` weights an alignment as ``fit`` does."""
+        # A classifier keeps its encoding in the joint model.
+        encoding = getattr(model, "joint_", model).encoding_
+        names = encoding.names or range(encoding.n_features)
+        columns = {name: c.labels for name, c in zip(names, encoding.columns, strict=True)}
+        more |= {} if weighted else {"identity": None}
+        return self.read(spec, n_features=model.n_features_in_, columns=columns, **more)
 
 
 @dataclass

@@ -19,7 +19,7 @@ from partita.cli.options import (
     column_named,
     option,
 )
-from partita.cli.output import claim_table, show, write_table, wrote
+from partita.cli.output import claim, claim_table, show, write_table, wrote
 
 
 def sample(
@@ -61,9 +61,10 @@ def transform(
     """Write the hidden units' means for each row of DATA."""
     claim_table(output, force, model, data)
     fitted = compute.load(model, "transform")
+    X = reader.read_for(fitted, data, empty_rows=True).X
     with compute.cluster():
         # The features are computed as they are written, so they need not fit in memory.
-        result = write_table(output, fitted._features(reader.read_for(fitted, data).X))
+        result = write_table(output, fitted._features(X))
     show(as_json, result, [wrote(result)])
 
 
@@ -84,18 +85,23 @@ def impute(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill the gaps of DATA with their likeliest values."""
+    """Copy DATA with its gaps filled by their likeliest values."""
     if draws and probabilities:
         raise ValueError("Give --draws or --probabilities, not both.")
-    claim_table(output, force, model, data)
+    claim(output, force, model, data)
+    from partita.data.filled import check_fillable, write_filled
+
+    check_fillable(output, None if probabilities else data)
     fitted = compute.load(model, "impute")
-    X = reader.read_for(fitted, data).X
+    rows = reader.read_for(fitted, data, empty_rows=True, keep_origin=True)
     with compute.cluster():
-        if draws:
-            table = _stacked(fitted.impute(X, n_draws=draws, random_state=random_state))
+        if probabilities:
+            result = write_table(output, fitted.impute_proba(rows.X))
         else:
-            table = fitted.impute_proba(X) if probabilities else fitted.impute(X)
-    result = write_table(output, table)
+            more = {"n_draws": draws, "random_state": random_state} if draws else {}
+            filled = fitted.impute(rows.X, **more)
+            n_rows, n_columns = write_filled(output, rows, filled if draws else [filled])
+            result = {"output": output, "n_rows": n_rows, "n_columns": n_columns}
     show(as_json, result, [wrote(result)])
 
 
@@ -121,13 +127,3 @@ def _mixing(chains: Any) -> str:
         facts.append(f"{chains.round_trips} round trips")
     verdict = "mixed" if chains.mixed else "did NOT mix: the modes' shares rest on their start"
     return f"Method: {chains.method}; {', '.join(facts)}. The chains {verdict}."
-
-
-def _stacked(tables: list[Any]) -> Any:
-    import numpy as np
-    import pandas as pd
-    from scipy import sparse
-
-    if isinstance(tables[0], pd.DataFrame):
-        return pd.concat(tables)
-    return sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.vstack(tables)

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,9 +14,11 @@ from partita.encoding.tables import cells, row_chunks
 
 Shape = tuple[int, ...]
 
+SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 _MATLAB_DTYPES = {"double": "f8", "single": "f4", "logical": "u1", "sparse": "f8"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+_BATCHES = (2, 0, 1)  # Hinton's code keeps cases x features x batches.
 _BEST_COMPRESSION = 2000  # Deflate reaches about 1,000.
 
 
@@ -123,8 +125,10 @@ def loaded(array: Any) -> np.ndarray:
     return np.asarray(array)
 
 
-def read_matlab(path: Path, key: str | None, transpose: bool | None, n_features: int | None) -> Any:
-    """Return a variable with its samples along the first axis."""
+def read_matlab(
+    path: Path, key: str | None, transpose: bool | None, n_features: int | None
+) -> tuple[Any, Callable[[Any], Any]]:
+    """Return a variable with its samples along the first axis, and the way back to its shape."""
     import h5py
     import scipy.io
 
@@ -138,13 +142,13 @@ def read_matlab(path: Path, key: str | None, transpose: bool | None, n_features:
         shapes = {name: _matlab_shape(node) for name, node in variables.items()}
         name = _choose(path, shapes, key)
         node, shape = variables[name], shapes[name]
-        transpose = _samples_are_last(name, shape, transpose, n_features)
+        axes = _matlab_axes(name, shape, transpose, n_features)
         if "MATLAB_sparse" in node.attrs:
             # An all-zero matrix is stored without "data" and "ir".
             data, rows, starts = (loaded(node.get(n, np.empty(0))) for n in ("data", "ir", "jc"))
             array = sparse.csc_array((data, rows.astype(int), starts.astype(int)), shape=shape)
-        elif transpose and len(shape) == 2:
-            return _streamable(node)  # HDF5 holds MATLAB's columns as rows.
+        elif axes == (1, 0):
+            return _streamable(node), np.transpose  # HDF5 holds MATLAB's columns as rows.
         else:
             array = loaded(node).T
     else:
@@ -154,15 +158,18 @@ def read_matlab(path: Path, key: str | None, transpose: bool | None, n_features:
             raise OSError(error) from error
         name = _choose(path, {name: shape for name, (shape, _) in listed.items()}, key)
         shape, matlab_class = listed[name]
-        transpose = _samples_are_last(name, shape, transpose, n_features)
+        axes = _matlab_axes(name, shape, transpose, n_features)
         # SciPy lists a sparse logical as "logical", so a small file may hold a huge one.
         if matlab_class not in ("sparse", "logical"):
             itemsize = np.dtype(_MATLAB_DTYPES[matlab_class]).itemsize
             require_memory(shape, itemsize, f"the array {name!r}")
         array = scipy.io.loadmat(path, variable_names=[name])[name]
     if sparse.issparse(array):
-        return _checked_csr(array.T if transpose else array)
-    return np.ascontiguousarray(np.moveaxis(array, -1, 0) if transpose else array)
+        return _checked_csr(array.T if axes[0] else array), lambda X: X.T if axes[0] else X
+    array = np.ascontiguousarray(array.transpose(axes))
+    inner = array.shape[1:]
+    samples = array.reshape(-1, inner[1]) if axes == _BATCHES else array
+    return samples, lambda X: X.reshape(-1, *inner).transpose(np.argsort(axes))
 
 
 def _matlab_shape(node: Any) -> Shape:
@@ -171,15 +178,22 @@ def _matlab_shape(node: Any) -> Shape:
     return node.shape[::-1]
 
 
-def _samples_are_last(name: str, shape: Shape, transpose: bool | None, width: int | None) -> bool:
-    """MATLAB users keep samples in rows or in columns, so a wide array is ambiguous."""
-    if transpose is not None:
-        return transpose
-    as_is, transposed = math.prod(shape[1:]), math.prod(shape[:-1])
-    if width in (as_is, transposed):
-        return width != as_is
-    if shape[0] >= shape[-1]:
-        return False
+def _matlab_axes(name: str, shape: Shape, transpose: bool | None, width: int | None) -> Shape:
+    """Put the samples' axis first, and reverse the others: MATLAB flattens by columns.
+
+    Its users keep samples in rows or in columns, so a wide array is ambiguous.
+    """
+    as_is, transposed, last = math.prod(shape[1:]), math.prod(shape[:-1]), len(shape) - 1
+    if last == 2 and not transpose:
+        fits_batches = width == shape[1] and width not in (as_is, transposed)
+        if fits_batches or name.endswith("batchdata"):
+            return _BATCHES
+    if transpose is None and width in (as_is, transposed):
+        transpose = width != as_is
+    if transpose:
+        return tuple(range(last, -1, -1))
+    if transpose is False or shape[0] > max(shape[1:]) or shape == (shape[0],) * 2:
+        return (0, *range(last, 0, -1))
     raise ValueError(
         f"{name!r} is {_times(shape)}, and its orientation is unclear. Use --transpose for "
         f"{shape[-1]:,} samples of {transposed:,} features, or --no-transpose for {shape[0]:,} "
@@ -188,7 +202,7 @@ def _samples_are_last(name: str, shape: Shape, transpose: bool | None, width: in
 
 
 def write_array(path: Path, suffix: str, X: Any) -> None:
-    """Write a matrix under the name X; .npz and .mat keep a sparse one sparse."""
+    """Write an array under the name X; .npz and .mat keep a sparse one sparse."""
     if suffix in (".npz", ".mat") and not sparse.issparse(X):
         require_memory(X.shape, X.dtype.itemsize, f"A matrix in a {suffix} file")
         X = np.asarray(X)

@@ -1,7 +1,8 @@
 """What the text in a table's cell means."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,12 @@ _TO_PYTHON = {
     for decimal, group in (".,", ",.")
 }
 # Codes that a float would change: leading zeros, or more digits than it holds.
-_CODE = re.compile(r"0\d+|\d{16,}")
+_CODE = re.compile(r"0\d+|[-+]?\d{16,}")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# Bare signs, telephone numbers and signed amounts start like a formula, but call nothing.
+_HARMLESS = re.compile(r"[-+=@/ ]*|[-+][$€£(]?\d[\d .,()/:-]*[%°$€£]?[^\W\d]*")
+_ANSWERS = frozenset(["yes", "no", "true", "false"])
+_ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 
 
 def is_number(cell: str) -> bool:
@@ -34,12 +39,20 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
-def is_code(cell: str) -> bool:
-    return _CODE.fullmatch(cell) is not None
-
-
 def is_word(cell: str) -> bool:
     return cell not in MISSING and not is_number(cell)
+
+
+def is_formula(cell: str) -> bool:
+    """Whether a spreadsheet would run the cell."""
+    cell = cell.strip(' "\t\r\n')
+    return cell.startswith(_FORMULA_STARTS) and not (_HARMLESS.fullmatch(cell) or is_number(cell))
+
+
+def could_include_na(labels: Collection[str]) -> bool:
+    """Whether the labels are mostly abbreviations, as of countries, regions or elements."""
+    codes = [c for c in labels if _ABBREVIATION.fullmatch(c) and c.lower() not in _ANSWERS]
+    return 2 * len(codes) + any(len(code) == 2 for code in codes) > len(labels)
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
@@ -67,7 +80,7 @@ def parse_column(cells: Sequence[str], decimal: str) -> pd.Series:
     has_gaps = len(known) < len(cells)
     if known and all(cell in _BOOLEANS for cell in known):
         return pd.Series([_BOOLEANS.get(c) for c in cells], dtype="boolean" if has_gaps else bool)
-    if not all(map(_NUMBER[decimal].fullmatch, known)) or any(map(is_code, known)):
+    if not all(map(_NUMBER[decimal].fullmatch, known)) or any(map(_CODE.fullmatch, known)):
         return pd.Series([None if cell in MISSING else _unguard(cell) for cell in cells])
     table = _TO_PYTHON[decimal]
     numbers = pd.Series([np.nan if c in MISSING else float(c.translate(table)) for c in cells])
@@ -76,22 +89,55 @@ def parse_column(cells: Sequence[str], decimal: str) -> pd.Series:
     return numbers
 
 
+def speller(known: Sequence[str], decimal: str) -> Callable[[Any], str]:
+    """Return a function that writes a value as a column with these distinct cells would."""
+    spellings = dict(zip(parse_column(known, decimal).tolist()[::-1], known[::-1], strict=True))
+    answer = next((cell for cell in known if cell.lower() in _ANSWERS), None)
+    numbers = list(filter(_NUMBER[decimal].fullmatch, known))
+    places = max((len(cell.partition(decimal)[2]) for cell in numbers), default=0)
+    has_exponent = any("e" in cell.lower() for cell in numbers)
+
+    def spell(value: Any) -> str:
+        if value in spellings:
+            return spellings[value]
+        if answer and value in (0, 1):
+            value = bool(value)
+        text = str(value)
+        if answer and text.lower() in _ANSWERS:
+            return text.upper() if answer.isupper() else text.lower() if answer.islower() else text
+        if not isinstance(value, float):
+            return text
+        short = float(f"{value:.6g}")
+        if has_exponent:
+            return f"{short:g}".replace(".", decimal)
+        # A short number is one of the model's labels. A few cells say little about precision.
+        digits = 6 if short == value else 3 if len(numbers) < 5 else 0
+        own = np.format_float_positional(value, digits, fractional=False) if digits else ""
+        return f"{value:z.{max(places, len(own.partition('.')[2]))}f}".replace(".", decimal)
+
+    return spell
+
+
 def are_whole(numbers: np.ndarray) -> bool:
     """Whether all but the NaNs are integers that a float holds exactly."""
     return not ((numbers > np.floor(numbers)) | (np.abs(numbers) > 2**53)).any()
 
 
-def guard(labels: Iterable[str]) -> dict[str, str]:
+def guard(labels: Iterable[str], only_formulas: bool) -> dict[str, str]:
     """Put an apostrophe before those of a column's labels that would not stay text."""
+    if only_formulas:
+        return {label: f"'{label}" for label in labels if is_formula(label)}
     labels = list(labels)
-    stay_text = parse_column([label.strip() for label in labels], ".").dtype.kind == "O"
+    bare = [label.strip() for label in labels]
+    stay_text = parse_column(bare, ".").dtype.kind == "O"
+    stay_text &= any(is_word(label) or _CODE.fullmatch(label) for label in bare)
     return {
         label: f"'{label}"
         for label in labels
         if not stay_text
         or label.strip() in MISSING
         or _unguard(label) != label
-        or (label.lstrip().startswith(_FORMULA_STARTS) and not is_number(label))
+        or is_formula(label)
         or label.startswith(("\t", "\r"))
     }
 

@@ -1,120 +1,126 @@
-"""Work out a text table's separator, width and header from its first lines."""
+"""Split text into records and cells. Unlike the csv module, this keeps every character."""
 
-import csv
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from partita.data.formats.cells import MISSING, is_number, is_word
+from partita.data.formats.cells import is_number, is_word
 
 WHITESPACE = " "
+LINE_END = r"\r\n|\r|\n"
+_SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 400_000
 
-Row = tuple[int, list[str]]  # The line number and the cells.
-
-
-def split_rows(lines: Iterable[str], sep: str, *, strict: bool = True) -> Iterator[Row]:
-    """Yield the rows that are not empty, with their cells stripped."""
-    if sep == WHITESPACE:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    start = 1
-    for cells in reader:
-        cells = list(map(str.strip, cells))
-        if strict and reader.line_num - start > 100:
-            raise ValueError(f"line {start} opens a quotation that is not closed.")
-        if any(cells):
-            yield start, cells
-        start = reader.line_num + 1
+Row = tuple[int, list[str]]  # A record's position, and the content of its cells.
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def _quoted(never: str = "") -> str:
+    return f'"[^"{never}]*(?:""[^"{never}]*)*"'
+
+
+_QUOTED = re.compile(_quoted())
+
+
+class Dialect:
+    """A cell is quoted only if a quote both opens and closes it: any other quote is a letter."""
+
+    def __init__(self, sep: str) -> None:
+        self.sep, self.joiner = sep, sep.strip(WHITESPACE)
+        mark, on_one_line = re.escape(sep), _quoted("\r\n")
+        if sep == WHITESPACE:
+            cell = rf"[^\S\r\n]*(?:{on_one_line}(?!\S)|\S+)"
+            cells = rf"(?:{cell})*[^\S\r\n]*"
+            self._cell = re.compile(rf"({cell}(?:\s+\Z)?)")
+        else:
+            # Much TSV is written with no quoting, so stray quotes must not enclose whole rows.
+            quoted = f"(?:{on_one_line}|{_quoted(sep)})" if sep == "\t" else _quoted()
+            cell = rf"(?: *{quoted} *(?![^{mark}\r\n])|[^{mark}\r\n]*)"
+            cells = f"{cell}(?:{mark}{cell})*"
+            self._cell = re.compile(f"({cell}){mark}")
+        self._record = re.compile(rf'(?!\Z)(?:[^"\r\n]*+(?!")|{cells})(?:{LINE_END}|\Z)')
+
+    def records(self, text: str) -> Iterator[str]:
+        """Yield the lines with their ends; a quoted line break does not end one."""
+        return (match[0] for match in self._record.finditer(text))
+
+    def split(self, record: str) -> list[str]:
+        """Return the cells as they are spelt, so that ``joiner`` makes the line of them again."""
+        line = record.rstrip("\r\n")
+        if self.joiner and '"' not in line:
+            return line.split(self.sep)
+        return self._cell.findall(line + self.joiner)
+
+    def words(self, record: str) -> list[str]:
+        """The same, but faster, where the space around a cell does not matter."""
+        return self.split(record) if self.joiner or '"' in record else record.split()
+
+    def contents(self, record: str) -> list[str]:
+        return list(map(content if '"' in record else str.strip, self.words(record)))
+
+    def is_empty(self, record: str) -> bool:
+        return not record.strip(f'{self.sep}" \t\r\n') and not any(self.contents(record))
+
+    def sample(self, records: Iterable[str], start: int = 0) -> list[Row]:
+        """Return the first rows that are not empty."""
+        rows: list[Row] = []
+        size = 0
+        for position, record in islice(enumerate(records), start, None):
+            size += len(record)
+            if not self.is_empty(record):
+                rows.append((position, self.contents(record)))
+            if len(rows) >= (_SAMPLE_ROWS if size < _SAMPLE_CHARACTERS else 20):
+                break
+        return rows
+
+    def spell(self, text: str, quoted: bool = False) -> str:
+        """Return a cell with this content."""
+        breaks = rf"[{re.escape(self.sep)}\r\n]" if self.joiner else r"\s|^$"
+        needs_quotes = quoted or re.search(f'{breaks}|"', text)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+
+def is_quoted(cell: str) -> bool:
+    return _QUOTED.fullmatch(cell.strip()) is not None
+
+
+def content(cell: str) -> str:
+    """Return a cell without its quotes and the space around it."""
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if '"' in cell and is_quoted(cell) else cell
+
+
+def usual_width(rows: Iterable[Row]) -> int:
     """Return the commonest number of cells; in a tie, the greatest."""
     counts = Counter(len(cells) for _, cells in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def find_separator(lines: Sequence[str], suffix: str) -> str:
-    """Return the separator that splits the most lines alike."""
-    lines = [line for line in lines if not line.startswith("#")] or lines
-    last = lines[-1].split()
+def find_dialect(text: str, suffix: str, sep: str | None, start: int) -> Dialect:
+    """Take the given separator, or the one that splits the most lines alike."""
+    if sep := {"\\t": "\t", "tab": "\t", "space": WHITESPACE}.get(sep or "", sep):
+        if len(sep) != 1:
+            raise ValueError(f"--sep must be one character, 'tab' or 'space', not {sep!r}.")
+        return Dialect(sep)
+
+    def sample(sep: str) -> list[Row]:
+        dialect = Dialect(sep)
+        rows = dialect.sample(dialect.records(text), start)
+        return [row for row in rows if not row[1][0].startswith("#")] or rows
+
+    def agreement(sep: str) -> float:
+        width = usual_width(rows := sample(sep))
+        return sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0.0
+
+    by_tab = next((cells for _, cells in reversed(sample("\t"))), [])
+    last = " ".join(by_tab).split()
     only_numbers = len(last) > 1 and all(is_number(cell) and cell[-1] != "," for cell in last)
-    if only_numbers and any(is_word(cell.strip()) for cell in lines[-1].split("\t")):
-        return WHITESPACE
+    if only_numbers and any(map(is_word, by_tab)):
+        return Dialect(WHITESPACE)
     # Commas come late because they are also decimal marks.
     candidates = ["\t", ";", *[WHITESPACE] * only_numbers, ",", "|"]
     if suffix not in (".csv", ".tsv"):
         candidates.append(WHITESPACE)
-
-    def agreement(sep: str) -> float:
-        try:
-            rows = list(split_rows(lines, sep, strict=False))
-        except csv.Error:  # A wrong separator can make one huge quoted cell of the rest.
-            return 0.0
-        width = usual_width(rows)
-        return sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0.0
-
     scores = {sep: agreement(sep) for sep in candidates}
-    return next(sep for sep, score in scores.items() if score >= 0.9 * max(scores.values()))
-
-
-def is_caption(cells: list[str], width: int) -> bool:
-    """Whether a row above or below the table is a title, note or comment."""
-    if cells[0].startswith("#") and is_word(cells[0]) and (len(cells) != width or width == 1):
-        return True
-    filled = len(cells) - next(i for i, cell in enumerate(reversed(cells)) if cell)
-    # A header may lack one name: R writes none above the row names.
-    return is_word(cells[0]) and (filled == 1 < width or filled <= min(width - 2, width / 2))
-
-
-def is_units(cells: list[str], body: Sequence[Row]) -> bool:
-    """Whether the row under a header has no number, and words where numbers follow."""
-    if len(body) < 3 or any(map(is_number, cells)):
-        return False
-    columns = zip(cells, *(row for _, row in body if len(row) == len(cells)), strict=True)
-    above_numbers = [
-        top
-        for top, *below in columns
-        if any(map(is_number, below)) and not any(map(is_word, below))
-    ]
-    return sum(map(is_word, above_numbers)) >= 2
-
-
-def has_header(rows: Sequence[Row]) -> bool:
-    """Whether the first row names the columns."""
-    (line, first), body = rows[0], [cells for _, cells in rows[1:] if cells != rows[0][1]]
-    if not body:
-        return len(rows) == 1 and all(map(is_word, first)) and len(set(first)) == len(first)
-    is_repeated = len(body) < len(rows) - 1
-    elsewhere = {cell for cells in body for cell in cells}
-    names = values = 0
-    numbers, unseen_numbers = [], 0
-    for top, *below in zip(first, *(row for row in body if len(row) == len(first)), strict=False):
-        known = [cell for cell in below if cell not in MISSING]
-        distinct = set(known)
-        if top in MISSING or not known:
-            continue
-        if is_number(top):
-            numbers.append(top)
-            unseen_numbers += top not in distinct
-        elif top in distinct:
-            values += 1
-        elif not any(map(is_word, distinct)) or (
-            len(distinct) <= len(known) / 2 and not is_repeated and top not in elsewhere
-        ):
-            names += 1
-    # Numbers may be names too, when they count up as positions or years do.
-    counts_up = (
-        len(numbers) > 2
-        and all(map(str.isdecimal, numbers))
-        and list(map(int, numbers)) == list(range(int(numbers[0]), int(numbers[0]) + len(numbers)))
-    )
-    if counts_up and unseen_numbers > 0 and not values:
-        if len(numbers) > 4 or names or first[0] == "":
-            return True
-    elif len(set(numbers)) < len(numbers) or values > names or (numbers and not names):
-        return False
-    elif names >= len(numbers) + 2 * values + bool(numbers or is_repeated):
-        return True
-    raise ValueError(
-        f"line {line} ({', '.join(first[:5])}) may be a header or data. "
-        "Use --header or --no-header."
-    )
+    best = max(scores.values())
+    return Dialect(next(sep for sep, score in scores.items() if score >= 0.9 * best))

@@ -1,43 +1,25 @@
-"""Alignments in FASTA, A2M and A3M."""
+"""Aligned letters as a table, and a table as FASTA."""
 
 import re
+from collections.abc import Collection
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
+SUFFIXES = (".fasta", ".fa", ".fas", ".faa", ".fna", ".afa", ".a2m", ".a3m")
 ALPHABETS = {"protein": "-ACDEFGHIKLMNPQRSTVWY", "dna": "-ACGT", "rna": "-ACGU"}
 _AMBIGUOUS = {"protein": "XBZJUO*?", "dna": "NRYSWKMBDHVX?", "rna": "NRYSWKMBDHVX?"}
-_INSERTIONS = re.compile(r"[a-z.]")
 
 
-def read_fasta(file: TextIO, alphabet: str | None, has_insertions: bool) -> pd.DataFrame:
-    """Return one Categorical column per position, indexed by the sequences' headers."""
-    from Bio.SeqIO.FastaIO import SimpleFastaParser
-
-    records = list(SimpleFastaParser(file))
-    if not records:
-        raise ValueError("it has no sequences: no line begins with '>'.")
-    titles = [title.lstrip(">") for title, _ in records]
-    sequences = ["".join(sequence.split()) for _, sequence in records]
-    if has_insertions:
-        sequences = [_INSERTIONS.sub("", sequence) for sequence in sequences]
-    if all(sequence.endswith("*") for sequence in sequences):
-        sequences = [sequence[:-1] for sequence in sequences]
-    for title, sequence in zip(titles, sequences, strict=True):
-        if len(sequence) != len(sequences[0]) or not sequence:
-            raise ValueError(
-                f"it is not an alignment: {titles[0]!r} has {len(sequences[0])} positions and "
-                f"{title!r} has {len(sequence)}. Align it, or name it .a3m if lower-case letters "
-                "are insertions."
-            )
-    text = "".join(sequences).upper().replace(".", "-").replace("~", "-")
-    alphabet = alphabet or _guess_alphabet(text)
+def as_positions(text: str, titles: list[str], alphabet: str) -> pd.DataFrame:
+    """Return one Categorical column per position of the joined sequences, indexed by title."""
     if alphabet not in ALPHABETS:
         raise ValueError(f"--alphabet must be one of {list(ALPHABETS)}, not {alphabet!r}.")
+    text = text.upper().replace(".", "-").replace("~", "-")
+    letters, length = ALPHABETS[alphabet], len(text) // len(titles)
     if alphabet != "protein":
-        text = re.sub("[TU]", ALPHABETS[alphabet][-1], text)
-    letters, length = ALPHABETS[alphabet], len(sequences[0])
+        text = text.replace("T", letters[-1]).replace("U", letters[-1])
     if stray := re.search(f"[^{re.escape(letters + _AMBIGUOUS[alphabet])}]", text):
         raise ValueError(
             f"{titles[stray.start() // length]!r} has {stray[0]!r}, which is not a {alphabet} "
@@ -53,10 +35,17 @@ def read_fasta(file: TextIO, alphabet: str | None, has_insertions: bool) -> pd.D
     return pd.DataFrame(columns, index=titles)
 
 
-def _guess_alphabet(text: str) -> str:
-    if sum(map(text.count, "ACGTUN")) < 0.9 * (len(text) - text.count("-")):
+def guess_alphabet(text: str) -> str:
+    text = text.upper()
+    if sum(map(text.count, "ACGTUN")) < 0.9 * (len(text) - sum(map(text.count, "-.~"))):
         return "protein"
     return "rna" if text.count("U") > text.count("T") else "dna"
+
+
+def alphabet_of(labels: Collection[Any]) -> str | None:
+    """Return the smallest alphabet that has all of a model's labels."""
+    fitting = (name for name in ("dna", "rna", "protein") if set(labels) <= set(ALPHABETS[name]))
+    return next(fitting, None) if labels else None
 
 
 def write_fasta(file: TextIO, X: Any) -> None:

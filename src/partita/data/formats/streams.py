@@ -1,16 +1,32 @@
 """Text files, plain or compressed."""
 
 import bz2
+import codecs
 import gzip
-import io
 import lzma
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_MARK = "\N{BYTE ORDER MARK}"
+
+
+class Text(NamedTuple):
+    """A file's characters, line ends included, and what gives its bytes back."""
+
+    content: str
+    encoding: str
+    mark: str
+
+    def encode(self, content: str) -> bytes:
+        try:
+            return (self.mark + content).encode(self.encoding)
+        except UnicodeEncodeError as error:
+            letter = error.object[error.start]
+            raise ValueError(
+                f"A fill has {letter!r}, which {self.encoding} lacks. Save the input as UTF-8."
+            ) from error
 
 
 def format_suffix(path: Path) -> str:
@@ -36,17 +52,26 @@ def zip_member(path: Path, key: str | None) -> str:
     raise ValueError(f"choose one of its files with {path.name}:NAME: {', '.join(names)}.")
 
 
-@contextmanager
-def reading(path: Path, member: str | None, encoding: str) -> Iterator[TextIO]:
-    """Open a text file, or the given member of a zip archive."""
-    if member is None:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
-            yield file
-    else:
-        with zipfile.ZipFile(path) as archive, archive.open(member) as raw:
-            yield io.TextIOWrapper(raw, encoding=encoding)
+def open_file(path: Path, mode: str, **options: Any) -> Any:
+    """Open a file that is compressed as its extension says."""
+    return _OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
 
 
-def writing(path: Path) -> TextIO:
-    """Open a UTF-8 file for writing, compressed as its extension says."""
-    return _OPENERS.get(path.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="")
+def open_bytes(path: Path, suffix: str) -> Any:
+    """Open a file to write. Genomics tools index only the blocked form of gzip."""
+    from Bio.bgzf import BgzfWriter
+
+    is_blocked = (suffix, path.suffix.lower()) == (".vcf", ".gz")
+    return BgzfWriter(path, "wb") if is_blocked else open_file(path, "wb")
+
+
+def read_text(path: Path, member: str | None, encoding: str) -> Text:
+    """Load a text file, or the given member of a zip archive."""
+    with zipfile.ZipFile(path) if member else open_file(path, "rb") as file:
+        data = file.read(member)
+    # Python's codecs of these names drop the byte order mark, and a copy must have the same one.
+    encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-be" if data.startswith(_MARK.encode(f"{encoding}-be")) else "-le"
+    mark = _MARK if encoding.startswith("utf") and data.startswith(_MARK.encode(encoding)) else ""
+    return Text(data.decode(encoding)[len(mark) :], encoding, mark)

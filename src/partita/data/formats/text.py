@@ -1,114 +1,70 @@
-"""CSV, TSV and numeric text."""
+"""Read and write CSV, TSV and numeric text."""
 
 import csv
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from itertools import islice
+import re
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from partita.data.formats import cells, dialect
+from partita.data.formats import cells
+from partita.data.formats.dialect import LINE_END, content, find_dialect, is_quoted
+from partita.data.formats.outline import Outline, TextOptions
+from partita.data.formats.streams import Text
+from partita.data.formats.text_source import TextSource
 from partita.encoding.tables import row_chunks
-
-SAMPLE_LINES = 1000
-SAMPLE_CHARACTERS = 400_000
-_TOTALS = ("total", "totals", "grand total")
-
-Opener = Callable[[], AbstractContextManager[TextIO]]
 
 
 def read_text(
-    opener: Opener,
-    suffix: str,
-    sep: str | None,
-    header: bool | None,
-    decimal: str | None,
-    notes: list[str],
-) -> np.ndarray | pd.DataFrame:
+    text: Text, suffix: str, options: TextOptions, notes: list[str]
+) -> tuple[np.ndarray | pd.DataFrame, TextSource]:
     """Return an array for numbers without a header, and otherwise a frame."""
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep or "", sep)
-    if sep is not None and len(sep) != 1:
-        raise ValueError(f"--sep must be one character, 'tab' or 'space', not {sep!r}.")
-    with opener() as file:
-        lines = [*file.readlines(SAMPLE_CHARACTERS), *islice(file, 20)][:SAMPLE_LINES]
-    while lines and not lines[-1].strip():
-        lines.pop()
-    if not lines:
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ',', not {options.decimal!r}.")
+    if min(options.skip or 0, options.footer or 0) < 0:
+        raise ValueError("--skip and --footer count lines, so they cannot be negative.")
+    if not text.content or text.content.isspace():
         raise ValueError("it is empty.")
-    if any("\0" in line for line in lines):
-        raise ValueError("it is not UTF-8 text. If it is UTF-16, set --encoding.")
-    sep = sep or dialect.find_separator(lines, suffix)
-    rows = list(dialect.split_rows(lines, sep))
-    width = dialect.usual_width(rows)
-    while len(rows) > 1 and _is_caption(rows[0], rows[1:], width):
-        notes.append(f"Skipped line {rows.pop(0)[0]}, above the table.")
-    if header is None:
-        header = bool(rows) and dialect.has_header(rows)
-    if len(rows) <= header:
-        raise ValueError("it has no rows of data.")
-    title_row = rows.pop(0)[1] if header else None
-    names = None
-    if title_row is not None:
-        lacks_one = len(title_row) == width - 1
-        ends_in_separator = not any(row[-1] for _, row in rows)
-        padded = [*title_row, ""] if ends_in_separator else ["", *title_row]
-        names = cells.parse_names(padded if lacks_one else title_row)
-        width = len(names)
-        if dialect.is_units(rows[0][1], rows[1:]):
-            notes.append(f"Skipped line {rows.pop(0)[0]}, which seems to hold units.")
-
-    sample = {cell for _, row in rows[:50] for cell in row}
-    if decimal != "," and not any(map(cells.is_code, sample)) and len(rows[0][1]) == width:
-        with opener() as file:
-            numbers = _plain_numbers(file, sep, rows[0][0])
-        if numbers is not None:
-            return narrow(numbers) if names is None else _numeric_frame(numbers, names)
-    # Joined files repeat their header; a header of numbers, or of one name, could equal data.
-    repeat = title_row if width > 1 and any(map(cells.is_word, title_row or ())) else None
-    with opener() as file:
-        body = [
-            (line, row)
-            for line, row in dialect.split_rows(file, sep)
-            if line >= rows[0][0] and row != repeat
-        ]
-    while len(body) > 1 and _is_caption(body[-1], body[:-1], width):
-        notes.append(f"Skipped line {body.pop()[0]}, below the table.")
-    return _parse_table(body, width, names, decimal)
+    if (nul := text.content.find("\0")) >= 0:
+        line = len(re.findall(LINE_END, text.content[:nul])) + 1
+        raise ValueError(f"line {line} has a NUL character. If the file is UTF-16, set --encoding.")
+    dialect = find_dialect(text.content, suffix, options.sep, options.skip or 0)
+    outline = Outline(text.content, dialect, options, notes)
+    names = cells.parse_names(outline.names)
+    table: Any = _plain_numbers(outline)
+    if table is None:
+        table, decimal = _parse_table(outline, names)
+        kept = list(table.columns)
+        if not names and all(dtype.kind in "if" for dtype in table.dtypes):
+            table = narrow(table.to_numpy(np.float64, na_value=np.nan))
+        else:
+            table.columns = [names[j] for j in kept] if names else range(len(kept))
+    else:
+        decimal, kept = ".", list(range(outline.width))
+        table = _numeric_frame(table, names) if names else narrow(table)
+    if options.footer is None and _ends_in_sums(table):
+        raise outline.unclear_footer(outline.rows[-1], 1)
+    return table, TextSource(text, suffix, outline, decimal, table, kept)
 
 
-def _is_caption(row: dialect.Row, others: list[dialect.Row], width: int) -> bool:
-    """A row of data may be mostly gaps; then its first cell is a label that others have too."""
-    line, (first, *_) = row
-    if first.lower().rstrip(":") in _TOTALS and line > others[-1][0]:
-        return all(other[0] != first for _, other in others)
-    if not dialect.is_caption(row[1], width):
-        return False
-    if first.startswith("#"):
-        return True
-    labels = [other[0] for _, other in others]
-    is_next_identifier = (
-        len(row[1]) == width
-        and line == others[-1][0] + 1
-        and len(set(labels)) == len(labels)
-        and cells.is_word(labels[-1])
-    )
-    return first not in labels and not is_next_identifier
-
-
-def _plain_numbers(file: TextIO, sep: str, first_line: int) -> np.ndarray | None:
+def _plain_numbers(outline: Outline) -> np.ndarray | None:
     """Use NumPy's compiled parser, or return None if a cell or a row needs more thought."""
-    delimiter = None if sep == dialect.WHITESPACE else sep
+    if outline.options.decimal == "," or outline.options.missing:
+        return None
+    lines = [outline.records[position] for position in outline.rows]
     try:
-        return np.loadtxt(
-            file, delimiter=delimiter, skiprows=first_line - 1, ndmin=2, comments=None
+        numbers = np.loadtxt(
+            lines, delimiter=outline.dialect.joiner or None, ndmin=2, comments=None
         )
     except ValueError:
         return None
+    # With 1 for every digit but 0, and one mark before every cell, a search finds leading zeros.
+    shapes = str.maketrans(f"{outline.dialect.sep} \t23456789", ",,,11111111")
+    has_codes = (np.abs(numbers) >= 1e15).any() or any(
+        ",00" in (shape := f",{line}".translate(shapes)) or ",01" in shape for line in lines
+    )
+    return None if has_codes or numbers.shape[1] != outline.width else numbers
 
 
 def narrow(numbers: np.ndarray) -> np.ndarray:
@@ -131,44 +87,94 @@ def _whole_as_integers(series: pd.Series) -> pd.Series:
     return series.astype("Int64" if series.hasnans else np.int64)
 
 
-def _parse_table(
-    body: list[dialect.Row], width: int, names: list[str] | None, decimal: str | None
-) -> np.ndarray | pd.DataFrame:
-    for line, row in body:
-        if len(row) < width or any(row[width:]):
-            raise ValueError(
-                f"line {line} has {len(row)} cells where {width} are expected. Correct it, or set "
-                "--sep if the separator is wrong."
-            )
-    table = np.array([row[:width] for _, row in body], dtype=object)
+def _parse_table(outline: Outline, names: list[str]) -> tuple[pd.DataFrame, str]:
+    """Return the columns by their position in a line, and the decimal mark."""
+    table = np.array([_checked_row(outline, i) for i in outline.rows], dtype=object)
     # Parsing each distinct cell once is what makes wide tables of few labels fast.
-    factors = [pd.factorize(column) for column in table.T]
-    decimal = decimal or cells.decimal_mark(distinct for _, distinct in factors)
+    factors = {}
+    for j, column in enumerate(table.T):
+        codes, spelt = pd.factorize(column)
+        factors[j] = codes, _with_plain_gaps(outline, names[j] if names else j, codes, spelt)
+    # Without names, an empty column between others is a feature, and so is one that a model needs.
+    used = [j for j, column in enumerate(table.T) if any(map(content, column))] or [0]
+    if names:
+        kept = sorted({*used, *(j for j, name in enumerate(outline.names) if name)})
+    elif used[-1] < (outline.options.width or 0) <= outline.width:
+        kept = list(range(outline.options.width or 0))
+    else:
+        kept = list(range(used[0], used[-1] + 1))
+    decimal = outline.options.decimal or cells.decimal_mark(texts for _, texts in factors.values())
     columns = {
-        j: cells.parse_column(distinct, decimal).array.take(codes)
-        for j, (codes, distinct) in enumerate(factors)
-        # A separator at the start or the end of every line makes no column.
-        if any(distinct) or (names[j] != f"Unnamed: {j}" if names else 0 < j < width - 1)
+        j: cells.parse_column(factors[j][1], decimal).array.take(factors[j][0]) for j in kept
     }
-    frame = pd.DataFrame(columns)
-    if names is not None:
-        return frame.set_axis([names[j] for j in columns], axis=1)
-    if all(dtype.kind in "if" for dtype in frame.dtypes):
-        return narrow(frame.to_numpy(np.float64, na_value=np.nan))
-    return frame.set_axis(range(len(columns)), axis=1)
+    return pd.DataFrame(columns), decimal
 
 
-def write_text(file: TextIO, X: Any, sep: str) -> None:
+def _checked_row(outline: Outline, position: int) -> list[str]:
+    record, width, sep = outline.records[position], outline.width, outline.dialect.sep
+    row = outline.dialect.words(record)
+    if len(row) != width and (len(row) < outline.least_width or any(map(content, row[width:]))):
+        raise ValueError(
+            f"line {outline.line(position)} has {len(row)} cells where {width} are expected. "
+            "Correct it, or set --sep if the separator is wrong."
+        )
+    lines = record.splitlines() if '"' in record else []
+    if len(lines) > 2 and all(line.count(sep) >= width - 1 > 0 for line in lines):
+        raise ValueError(f"line {outline.line(position)} opens a quotation that it does not close.")
+    return row if len(row) == width else (row + [""] * width)[:width]
+
+
+def _with_plain_gaps(outline: Outline, name: Any, codes: np.ndarray, spelt: Any) -> list[str]:
+    """Return the content of a column's distinct cells, with labels such as NA guarded."""
+    options = outline.options
+    texts = ["" if text in options.missing else text for text in map(content, spelt)]
+    if not (markers := cells.MISSING.intersection(texts) - {""}):
+        return texts
+    others, expected = set(texts) - cells.MISSING, options.columns.get(name, ())
+    holds_text = not others or any(map(cells.is_word, others))
+    labels = {
+        marker
+        for marker in markers
+        if marker in expected
+        or f"{name}={marker}" in options.label
+        or (holds_text and marker in options.label)
+    }
+    if "NA" in markers - labels and cells.could_include_na(others | set(map(str, expected))):
+        # R quotes every label, and never a gap.
+        quoting = {(t == "NA", is_quoted(cell)) for t, cell in zip(texts, spelt, strict=True) if t}
+        if quoting != {(True, False), (False, True)}:
+            line = outline.line(outline.rows[np.argmax(codes == texts.index("NA"))])
+            raise ValueError(
+                f"NA in line {line}, column {name!r}, may be a gap or a label like the others. "
+                f"Use --missing NA or --label {name}=NA."
+            )
+    return [f"'{text}" if text in labels else text for text in texts]
+
+
+def _ends_in_sums(table: np.ndarray | pd.DataFrame) -> bool:
+    """Whether most numbers of the last row are their column's total, whatever it is called."""
+    frame = pd.DataFrame(table, copy=False).select_dtypes("number")
+    last = frame.iloc[-1].to_numpy(float, na_value=np.nan)
+    above = frame.iloc[:-1, np.flatnonzero(np.isfinite(last))[:100]]
+    numbers, last = above.to_numpy(float, na_value=np.nan), last[np.isfinite(last)][:100]
+    numbers = np.where(np.isfinite(numbers), numbers, 0)
+    # Small counts, and numbers of both signs, add up to another by chance.
+    telling = ((numbers > 0).sum(axis=0) >= 5) & (numbers >= 0).all(axis=0)
+    return 2 * (telling & np.isclose(numbers.sum(axis=0), last, 1e-4, 0)).sum() > len(last)
+
+
+def write_text(file: TextIO, X: Any, sep: str, verbatim: bool) -> None:
     """Write a table, with a header if it has names, and without its index."""
     named = isinstance(X, pd.DataFrame) and list(X.columns) != list(range(X.shape[1]))
     if named:
-        names = [cells.guard([name]).get(name, name) for name in map(str, X.columns)]
+        names = [cells.guard([name], verbatim).get(name, name) for name in map(str, X.columns)]
         csv.writer(file, delimiter=sep, lineterminator="\n").writerow(names)
     if isinstance(X, pd.DataFrame) or X.dtype.kind not in "biuf":
-        columns = {j: _writable(column) for j, (_, column) in enumerate(pd.DataFrame(X).items())}
+        columns = [_writable(column, verbatim) for _, column in pd.DataFrame(X).items()]
         # An empty cell would make a row of gaps look like an empty row.
-        pd.DataFrame(columns).to_csv(
-            file, sep=sep, header=False, index=False, na_rep="NA", lineterminator="\n"
+        gap = "" if verbatim and sep != " " else "NA"
+        pd.DataFrame(dict(enumerate(columns))).to_csv(
+            file, sep=sep, header=False, index=False, na_rep=gap, lineterminator="\n"
         )
         return
     for rows in row_chunks(X):
@@ -177,14 +183,12 @@ def write_text(file: TextIO, X: Any, sep: str) -> None:
         np.savetxt(file, block, "%.0f" if whole else "%s" if block.dtype.kind == "f" else "%d", sep)
 
 
-def _writable(series: pd.Series) -> pd.Series:
+def _writable(series: pd.Series, verbatim: bool) -> pd.Series:
     series = series.reset_index(drop=True)
     if series.dtype.kind in "biuf":
         return _whole_as_integers(series)
-    series = series.astype(object).map(str, na_action="ignore") if _is_text(series) else series
-    guarded = cells.guard(value for value in series.unique() if isinstance(value, str))
-    return series.astype(object).map(lambda value: guarded.get(value, value)) if guarded else series
-
-
-def _is_text(series: pd.Series) -> bool:
-    return any(isinstance(value, str) for value in series.unique())
+    if not any(isinstance(value, str) for value in series):
+        return series
+    series = series.astype(object).map(str, na_action="ignore")
+    guarded = cells.guard(series.dropna().unique(), verbatim)
+    return series.map(lambda value: guarded.get(value, value)) if guarded else series
