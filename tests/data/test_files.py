@@ -63,6 +63,7 @@ def test_numbers_survive_every_format(tmp_path, X, suffix):
         TABLE.replace("\n", ",,,\n") + ",,,,,\n" * 3,
         TABLE.replace("\n", ",,,,\n", 1),
         TABLE.replace("\n", "\r"),
+        TABLE.replace("3", "\N{FULLWIDTH DIGIT THREE}"),
         TABLE.replace("cat,3", "pet,age,weight\ncat,3"),
     ],
 )
@@ -102,6 +103,7 @@ def test_headers_and_cells(read_text, content, names, rows):
         ("0,1,2\n1,0,1\n0,1,0\n", "--header or --no-header"),
         ("y\nn\ny\nn\nn\n", "--header or --no-header"),
         ("a,b,c,d\nx,1,2,3\ny,1,2,3\nx\n", "line 4 has 1 cells"),
+        ("a,b,c,d\nx,1,2,3\ny,1,2,3\nz,1", "line 4 has 2 cells"),
         (TABLE.encode("utf-16"), "--encoding"),
     ],
 )
@@ -257,7 +259,9 @@ def test_a_row_of_units_needs_an_option(read_text, units):
 FRUIT = "colour,size,mass,price\n" + "".join(f"red,S,{n},{n}.5\n" for n in range(1, 7))
 
 
-@pytest.mark.parametrize("row", ["green,M,,", "green,,,", "red,,,", ",,3,", "NA,NA,NA,NA"])
+@pytest.mark.parametrize(
+    "row", ["green,M,,", "dark green,M,,", "green,,,", "red,,,", ",,3,", "NA,NA,NA,NA"]
+)
 def test_a_line_with_enough_cells_is_data(read_text, row):
     assert len(read_text(FRUIT + f"{row}\n" * 50).X) == 56
     assert len(read_text(f"{FRUIT}{row}\n").X) == 7
@@ -277,15 +281,16 @@ def test_empty_rows_count_only_on_request(read_text):
         ("Total,,21,24\n", 8, 1),
         ("Summe,,21,24\n", 8, 1),
         (",,21,24.0\n", 8, 1),
+        ("\nProvisional,,,\n", 9, 1),
         (",,,\nSource: a survey,,,\n*rounded,,,\n", 9, 2),
-        ("Mean,,3.5,4\nWeighed in May,,,\nNo separators here\n", 8, 2),
+        ("Mean,,3.5,4\nWeighed in May,,,\nNo separators here\n", 8, 3),
     ],
 )
 def test_totals_and_padded_footnotes_need_an_option(read_text, ending, line, count):
     with pytest.raises(ValueError, match=f"line {line} .*--footer {count} "):
         read_text(FRUIT + ending)
     assert read_text(FRUIT + ending, footer=count).X.equals(read_text(FRUIT).X)
-    assert len(read_text(FRUIT + ending, footer=0).X) == 6 + count
+    assert len(read_text(FRUIT + ending, footer=0).X) == 6 + count - ("No separators" in ending)
 
 
 def test_a_padded_first_line_without_a_header_needs_an_option(read_text):

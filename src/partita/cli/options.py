@@ -77,7 +77,7 @@ class Reader:
         # A classifier keeps its encoding in the joint model.
         encoding = getattr(model, "joint_", model).encoding_
         names = encoding.names or range(encoding.n_features)
-        columns = {name: c.labels for name, c in zip(names, encoding.columns, strict=True)}
+        columns = {names[j]: encoding.columns[j].labels for j in range(model.n_features_in_)}
         more |= {} if weighted else {"identity": None}
         return self.read(spec, n_features=model.n_features_in_, columns=columns, **more)
 

@@ -5,6 +5,7 @@ Biopython's parsers cannot serve: they forget where a letter stood, and turn dot
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -99,11 +100,13 @@ def read_alignment(
     ends = np.cumsum(lengths)
     kept[ends - 1] &= not (letters[ends - 1] == b"*").all()
     counts = np.add.reduceat(kept, ends - lengths, dtype=int)
-    for odd in np.flatnonzero((counts != counts[0]) | (counts == 0)):
+    for odd in np.flatnonzero(counts != counts[0]):
         raise ValueError(
             f"it is not an alignment: {titles[0]!r} has {counts[0]} positions and {titles[odd]!r} "
             f"has {counts[odd]}. Align it, or use --no-insertions if lower case and dots count."
         )
+    if not counts[0]:
+        raise ValueError("it has nothing but insertions. Use --no-insertions to keep them.")
     table = fasta.as_positions(letters[kept].tobytes().decode(), titles, alphabet)
     return table, AlignmentSource(text, suffix, titles, spans, kept)
 
@@ -147,7 +150,7 @@ def _between(letters: np.ndarray, ends: bytes) -> np.ndarray:
     return (letters.view(np.uint8) >= ends[0]) & (letters.view(np.uint8) <= ends[1])
 
 
-def _inserted_columns(letters: np.ndarray, alphabet: str) -> np.ndarray:
+def _inserted_columns(letters: np.ndarray, alphabet: str) -> Any:
     """Insertions have columns of their own. Masked repeats, and dots for plain gaps, do not."""
     upper, lower = (_between(letters, ends).any(axis=0) for ends in (b"AZ", b"az"))
     dots = (letters.view(np.uint8) == ord(".")).any(axis=0)

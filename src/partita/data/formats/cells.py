@@ -16,8 +16,7 @@ _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATIO
 _NUMBER = {
     decimal: re.compile(
         rf"[-+{_MINUS}]?(((\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+)([{decimal}]\d*)?"
-        rf"|[{decimal}]\d+)([eE][-+]?\d+)?|[iI]nf)",
-        re.ASCII,
+        rf"|[{decimal}]\d+)([eE][-+]?\d+)?|[iI]nf)"
     )
     for decimal, group in (".,", ",.")
 }

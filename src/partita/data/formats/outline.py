@@ -70,7 +70,8 @@ class Outline:
         shown = ", ".join(self.dialect.contents(self.records[position])[:5]).strip(", ")
         return ValueError(f"line {self.line(position)} ({shown}) may be {readings}. Use {remedy}.")
 
-    def unclear_footer(self, position: int, count: int) -> ValueError:
+    def unclear_footer(self, position: int) -> ValueError:
+        count = sum(not self.dialect.is_empty(record) for record in self.records[position:])
         remedy = f"--footer {count} to leave out the last {count} row(s), or --footer 0 for none"
         return self.unclear(position, "totals, a footnote or data", remedy)
 
@@ -119,14 +120,13 @@ class Outline:
             end -= 1
             ending[rows[end]] = cells
         notes = self._notes_among(dict(reversed(ending.items())), rows[:end]) if ending else []
-        short = [position for position in notes if len(ending[position]) < self.least_width]
-        rows = [position for position in rows if position not in short]
-        if self.options.footer is None and (doubtful := set(notes) - set(short)):
-            raise self.unclear_footer(min(doubtful), len(rows) - rows.index(min(doubtful)))
-        end = max(len(rows) - (self.options.footer or 0), 0)
-        for position in sorted(short + rows[end:]):
+        short = {position for position in notes if len(ending[position]) < self.least_width}
+        if self.options.footer is None and (doubtful := set(notes) - short):
+            raise self.unclear_footer(min(doubtful))
+        skipped = short.union(rows[::-1][: self.options.footer or 0])
+        for position in sorted(skipped):
             self._skip(position, "below the table")
-        return rows[:end]
+        return [position for position in rows if position not in skipped]
 
     def _notes_among(self, ending: dict[int, list[str]], others: list[int]) -> list[int]:
         """Return the last rows whose first text is unlike anything else in its column."""
@@ -135,20 +135,20 @@ class Outline:
         seen.update(map(str, self.options.columns.get(self.names[0], ()) if self.names else ()))
         most_words = max((len(label.split()) for label in above if is_word(label)), default=0)
         has_prose = any(map(_PROSE.search, above))
-        return [
-            position
-            for position, cells in ending.items()
-            if (cells[0].startswith("#") and len(cells) < self.least_width)
-            or (
-                seen[lead := _lead(cells)] == 1
-                and (
-                    len(cells) < self.least_width
-                    or _is_summary(cells)
-                    or (_PROSE.search(lead) and not has_prose)
-                    or (above and len(lead.split()) > most_words)
-                )
-            )
-        ]
+
+        def is_note(position: int, cells: list[str]) -> bool:
+            lead, is_short = _lead(cells), len(cells) < self.least_width
+            if seen[lead] > 1:
+                return is_short and lead.startswith("#")
+            if _is_summary(cells) or (_PROSE.search(lead) and not has_prose):
+                return True
+            if _filled(cells) > 1 and most_words and not is_short:
+                return False
+            is_set_apart = self.dialect.is_empty(self.records[position - 1])
+            least_words = 2 if len(cells) == 1 and most_words else 2 * most_words
+            return bool(above) and (is_set_apart or len(lead.split()) >= least_words)
+
+        return [position for position, cells in ending.items() if is_note(position, cells)]
 
 
 def _filled(cells: list[str]) -> int:
@@ -178,10 +178,12 @@ def _may_be_units(rows: Sequence[Row]) -> bool:
         return False
     columns = list(zip(*(cells for _, cells in rows if len(cells) == len(first)), strict=True))
     words = [(top, below) for top, *below in columns if is_word(top)]
-    return not any(top in below for top, below in words) and any(
+    # The last rows may be totals or notes.
+    above_numbers = sum(
         any(map(is_number, below)) and not any(map(is_word, below[: max(1, len(below) - 3)]))
         for _, below in words
     )
+    return above_numbers > sum(top in below for top, below in words)
 
 
 def _has_header(rows: Sequence[Row]) -> bool | None:

@@ -1,10 +1,11 @@
 """What a reader keeps of its file, so that a copy can differ from it in the gaps alone."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 
-Fills = pd.DataFrame  # One "row", "column" and "value" for each gap, in the file's orientation.
+# One "row", "column" and "value" for each gap, in the file's orientation.
+Fills: TypeAlias = pd.DataFrame
 
 
 class Source(Protocol):

@@ -67,8 +67,8 @@ def open_bytes(path: Path, suffix: str) -> Any:
 
 def read_text(path: Path, member: str | None, encoding: str) -> Text:
     """Load a text file, or the given member of a zip archive."""
-    with zipfile.ZipFile(path) if member else open_file(path, "rb") as file:
-        data = file.read(member)
+    with zipfile.Path(path, member).open("rb") if member else open_file(path, "rb") as file:
+        data = file.read()
     # Python's codecs of these names drop the byte order mark, and a copy must have the same one.
     encoding = codecs.lookup(encoding).name.removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):

@@ -44,7 +44,7 @@ def read_text(
         decimal, kept = ".", list(range(outline.width))
         table = _numeric_frame(table, names) if names else narrow(table)
     if options.footer is None and _ends_in_sums(table):
-        raise outline.unclear_footer(outline.rows[-1], 1)
+        raise outline.unclear_footer(outline.rows[-1])
     return table, TextSource(text, suffix, outline, decimal, table, kept)
 
 
@@ -116,7 +116,7 @@ def _checked_row(outline: Outline, position: int) -> list[str]:
     if len(row) != width and (len(row) < outline.least_width or any(map(content, row[width:]))):
         raise ValueError(
             f"line {outline.line(position)} has {len(row)} cells where {width} are expected. "
-            "Correct it, or set --sep if the separator is wrong."
+            "Correct it, or set --sep if the separator is wrong, or --footer if it is a note."
         )
     lines = record.splitlines() if '"' in record else []
     if len(lines) > 2 and all(line.count(sep) >= width - 1 > 0 for line in lines):

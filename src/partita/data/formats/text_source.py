@@ -37,8 +37,7 @@ class TextSource:
             is_typed = suffix in parquet.SUFFIXES and not transposed
             return self._typed(grids, copies) if is_typed else None
         bodies = [
-            {i: self._merged(*row) for i, *row in zip(outline.rows, lines, each, strict=True)}
-            for each in grids
+            dict(zip(outline.rows, map(self._merged, lines, each), strict=True)) for each in grids
         ]
         if transposed and len(bodies) > 1:
             bodies = [self._side_by_side(bodies)]
