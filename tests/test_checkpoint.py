@@ -128,6 +128,16 @@ def test_a_search_goes_on_from_its_files(tmp_path, stop_after):
     assert search(checkpoint=tmp_path / "run") == expected
 
 
+def test_clones_that_differ_only_in_code_keep_apart(tmp_path):
+    nn = pytest.importorskip("torch").nn
+    from partita import EnergyModel
+
+    for bend in nn.Tanh(), nn.ReLU():
+        energy = nn.Sequential(nn.Linear(3, 2), bend, nn.Linear(2, 1))
+        clone(EnergyModel(energy, "binary", n_iter=1, checkpoint=tmp_path / "run")).fit(X[:40, :3])
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_equal_clones_take_turns(tmp_path):
     model = RBM(2, n_iter=20, checkpoint=tmp_path / "run")
     with ThreadPoolExecutor(2) as pool:
@@ -174,6 +184,11 @@ def test_a_fingerprint_sees_any_one_cell(container, row, column):
         checkpoint.fingerprint([container(rows)]) for rows in (X[:30], X[:30].copy(), changed)
     )
     assert first == again != other
+
+
+def test_a_fingerprint_takes_any_cell():
+    one, other = (pd.DataFrame({"a": [[1], [n]], "b": [b"\xff", None]}) for n in (2, 3))
+    assert checkpoint.fingerprint([one]) != checkpoint.fingerprint([other])
 
 
 def test_another_file_is_not_taken_for_a_checkpoint(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from partita import __version__
 from partita.encoding.encoding import Encoding
 from partita.storage.checkpoint import Checkpoint
 
@@ -29,8 +30,11 @@ def checkpoint_of(
         return nullcontext()
     data = [encoding.to_dict(), *(X if X is None else encoding.encode(X) for X in tables)]
     data += [np.asarray(values).tolist() for values in per_row]
-    name, parameters = type(estimator).__name__, estimator._storable_parameters(seed)
-    return Checkpoint.held(estimator.checkpoint, name, parameters, data, estimator._is_clone)
+    if estimator._is_clone:  # A search may try energies that differ in nothing but their code.
+        data += [repr(value) for value in estimator.get_params(False).values() if callable(value)]
+    maker = {"estimator": type(estimator).__name__, "partita_version": __version__}
+    parameters = estimator._storable_parameters(seed)
+    return Checkpoint.held(estimator.checkpoint, maker, parameters, data, estimator._is_clone)
 
 
 def parameters_to_json(parameters: dict[str, Any]) -> dict[str, Any]:

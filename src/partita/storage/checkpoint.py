@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from partita import __version__
 from partita.arrays.functions import chunks
 from partita.data.atomic import exclusive
 from partita.storage import model_file, snapshot
@@ -42,17 +41,17 @@ class Checkpoint:
     def held(
         cls,
         path: str | os.PathLike[str],
-        estimator: str,
+        maker: dict[str, str],
         parameters: dict[str, Any],
         data: Iterable[Any],
         is_shared: bool = False,
     ) -> Iterator[Self]:
-        """Lock and open a run's file, and refuse one of other data or parameters.
+        """Lock and open a run's file, and refuse one of another maker, data or parameters.
 
         Runs that share a path each keep a file beside it, named after their digest.
         """
         kept = {name: value for name, value in parameters.items() if name not in _FREE_PARAMETERS}
-        run = {"estimator": estimator, "partita_version": __version__, "data": fingerprint(data)}
+        run = {**maker, "data": fingerprint(data)}
         run["parameters"] = json.loads(model_file.to_json(dict(sorted(kept.items()))))
         if is_shared:
             path = Path(path).with_stem(f"{Path(path).stem}.{fingerprint([run])[:16]}")
@@ -117,7 +116,9 @@ def fingerprint(parts: Iterable[Any]) -> str:
         blocks: Iterable[Any] = ()
         if isinstance(part, pd.DataFrame):
             label = list(map(str, part.columns))
-            blocks = [pd.util.hash_pandas_object(part, index=False, categorize=False)]
+            # pandas cannot hash every object, such as a list in a Parquet cell.
+            columns = (c.map(repr) if c.dtype == object else c for _, c in part.items())
+            blocks = (pd.util.hash_pandas_object(column, index=False) for column in columns)
         elif scipy.sparse.issparse(part):
             label, blocks = part.shape, (part.data, part.indices, part.indptr)
         elif len(getattr(part, "shape", ())) == 2:
