@@ -22,8 +22,8 @@ SIZE_COLUMNS = "Input", "One epoch", "log Z", "Score all rows", "Peak allocated"
 # The command line, but saving so often that kills also land inside a write.
 EAGER_CLI = """
 from partita.cli import main
-from partita.estimators import checkpoints
-checkpoints._SECONDS_BETWEEN, checkpoints._MOST_TIME_SHARE = 0, 0.3
+from partita.storage import checkpoint
+checkpoint._SECONDS_BETWEEN, checkpoint._MOST_TIME_SHARE = 0, 0.3
 print(flush=True)
 main()
 """

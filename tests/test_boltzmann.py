@@ -6,15 +6,17 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from scipy.special import expit, logsumexp
-from truth import TORCH_DEVICE, bits, finite_differences, fits_distribution, numbers
+from truth import DEVICES, bits, finite_differences, fits_distribution, numbers
 
 import partita
 from partita import BoltzmannMachine
 from partita.arrays.ascent import Rule
 from partita.arrays.engine import Engine
 from partita.arrays.rows import Batch
-from partita.models.pairwise import sweeps
-from partita.models.pairwise.model import Pairwise
+from partita.backends.array.lateral import Lateral
+from partita.backends.numba import lateral
+from partita.models.pairwise import Pairwise
+from partita.training.optimiser import Optimiser
 
 CRITICAL = np.log(1 + np.sqrt(2)) / 2
 
@@ -38,8 +40,9 @@ def draws(states, chances, count, seed=0):
     return states[np.random.default_rng(seed).choice(len(states), count, p=chances)]
 
 
-def core(couplings, fields, **engine):
-    return Pairwise(Engine(**engine), np.vstack([couplings, fields]))
+def core(couplings, fields, fused=True, n_threads=1):
+    model = Pairwise.of(Engine(n_threads), np.vstack([couplings, fields]))
+    return model if fused else Pairwise(Lateral(model.visible, model.parameters))
 
 
 def torus(side):
@@ -89,7 +92,7 @@ def test_samples_too_wide_to_enumerate_have_kaufmans_mean_energy():
     assert abs(bonds.mean() - slope) < 5 * bonds.std() / np.sqrt(len(spins))
 
 
-@pytest.mark.parametrize("device", ["cpu", TORCH_DEVICE])
+@pytest.mark.parametrize("device", DEVICES)
 def test_scores_are_in_the_users_terms(device):
     couplings, fields = random_terms(7)
     visible = ["spin", "binary"] * 3 + ["spin"]
@@ -187,7 +190,7 @@ def test_threads_do_not_change_the_result():
 
 
 def test_annealing_cut_into_short_calls_is_unbiased(monkeypatch):
-    monkeypatch.setattr(sweeps, "_COUPLINGS_PER_CALL", 300 * 64 * 64)
+    monkeypatch.setattr(lateral, "_COUPLINGS_PER_CALL", 300 * 64 * 64)
     model = BoltzmannMachine.from_couplings(*random_terms(10), random_state=0)
     estimate = model.log_partition(n_chains=1000, n_steps=64)
     truth = logsumexp(log_masses(bits(10), *random_terms(10)))
@@ -206,8 +209,8 @@ def test_the_exact_gradient_with_gaps_matches_finite_differences():
         return weights @ np.log(fits @ probabilities(states, matrix, vector[10:]))
 
     model, before = core(couplings, fields), np.concatenate([couplings[upper], fields])
-    memory = model.start_ascent(np.full(5, 0.5), False, 0.0)
-    model.ascend(Batch(rows, weights, free), None, Rule(1.0), memory)
+    optimiser = Optimiser.start(model, np.full(5, 0.5), False, 0.0, exact=True)
+    optimiser.ascend(model, Batch(rows, weights, free), None, Rule(1.0))
     change = np.concatenate([model.couplings[upper], model.fields]) - before
     np.testing.assert_allclose(change, finite_differences(likelihood, before), atol=1e-8)
 
@@ -257,7 +260,7 @@ def test_the_fit_matches_the_rates_and_correlations_of_spikes(data_dir):
     assert (np.abs(independent - observed) > 3 * stderr).mean() > 0.3
 
 
-@pytest.mark.parametrize("device", ["cpu", TORCH_DEVICE])
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_labelled_model_survives_saving_and_pickling(tmp_path, device):
     X = pd.DataFrame(np.where(bits(4), "yes", "no")[[0, 1, 3, 7, 15] * 8], columns=list("abcd"))
     model = BoltzmannMachine(n_iter=3, method="pcd", device=device, random_state=0).fit(X)

@@ -32,7 +32,7 @@ def stop_after(monkeypatch):
     """Save at every chance, and raise after so many updates."""
     monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
     monkeypatch.setattr(checkpoint, "_MOST_TIME_SHARE", np.inf)
-    monkeypatch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.005)
+    monkeypatch.setattr("partita.training.run._SECONDS_PER_YIELD", 0.005)
     rule = Settings.rule
 
     def arrange(n_updates, error=Killed):

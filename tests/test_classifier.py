@@ -63,7 +63,7 @@ def test_the_hybrid_gradient():
     rows, labels = truth.numbers(X[:20]), np.arange(20) % 3
 
     def objective(point):
-        table = joint_table(*model.split(point)[:3])
+        table = joint_table(point[:24].reshape(8, 3), point[24:32], point[32:])
         return np.mean(table[rows, labels] - 0.7 * logsumexp(table, axis=1)[rows])
 
     everything = np.hstack([np.repeat(truth.bits(5), 3, axis=0), np.tile(np.eye(3), (32, 1))])
@@ -72,7 +72,7 @@ def test_the_hybrid_gradient():
         model, data, Batch(everything, np.exp(joint_table(W, b, c)).ravel())
     )
     expected = truth.finite_differences(objective, model.parameters)
-    np.testing.assert_allclose(model.phase(positive) - model.phase(negative), expected, atol=1e-7)
+    np.testing.assert_allclose(truth.gradient(model, positive, negative), expected, atol=1e-7)
 
 
 def test_unlabelled_rows_help():

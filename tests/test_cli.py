@@ -20,7 +20,7 @@ from partita import RBM
 from partita.cli import app
 from partita.cli.hyperparameters import Hyperparameters
 from partita.cli.options import Compute
-from partita.training import loop
+from partita.training.run import Run
 
 PARAMETERS = truth.random_parameters(6, 3)
 X = truth.clustered_rows(60, 6)
@@ -264,13 +264,13 @@ def test_resume_tells_tables_apart():
 def ctrl_c(monkeypatch):
     """Run a command that is stopped early in its training."""
 
-    def interrupted(*arguments, train=loop.train, **keywords):
+    def interrupted(*arguments, train=Run.train, **keywords):
         yield next(train(*arguments, **keywords))
         raise KeyboardInterrupt
 
     def stopped(line):
         with monkeypatch.context() as patch:
-            patch.setattr(loop, "train", interrupted)
+            patch.setattr(Run, "train", interrupted)
             run(line, 130)
 
     return stopped

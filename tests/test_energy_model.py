@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from truth import TORCH_DEVICE, bits, fits_distribution, numbers
 
 import partita
-from partita.estimators import checkpoints
-from partita.training.run import Run
+from partita.storage import checkpoint
+from partita.training.trainer import Trainer
 
 torch = pytest.importorskip("torch")
 nn, EnergyModel = torch.nn, partita.EnergyModel
@@ -248,7 +248,7 @@ def test_weights_are_saved_without_pickle(tmp_path, domain, device):
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    X, update = blob(320), Run.advance
+    X, update = blob(320), Trainer.advance
     model = EnergyModel(perceptron(2, 8), n_iter=3, sampler="mala", random_state=0)
     expected = clone(model).fit(X).free_energy(X)
 
@@ -259,13 +259,13 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
     model.set_params(checkpoint=tmp_path / "run.npz")
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "_SECONDS_BETWEEN", 0)
-        patch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.01)
-        patch.setattr(Run, "advance", interrupted)
+        patch.setattr(checkpoint, "_SECONDS_BETWEEN", 0)
+        patch.setattr("partita.training.run._SECONDS_PER_YIELD", 0.01)
+        patch.setattr(Trainer, "advance", interrupted)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X)
     assert model.checkpoint.exists()
-    np.testing.assert_array_equal(clone(model).fit(X).free_energy(X), expected)
+    np.testing.assert_array_equal(model.fit(X).free_energy(X), expected)
 
 
 def test_a_fixed_energy_follows_its_parameters():

@@ -15,10 +15,12 @@ from partita.arrays.ascent import Rule
 from partita.arrays.cpu import special
 from partita.arrays.engine import Engine
 from partita.arrays.rows import Batch, Batches
+from partita.backends.array.bipartite import Bipartite
 from partita.backends.numba import couplings, layout, sums
-from partita.models.layered import assemble
-from partita.models.layered.fused import FusedRBM
+from partita.backends.numba.bipartite import TiledBipartite
+from partita.models.layered.model import Layered
 from partita.partition.annealing import Route, log_mean
+from partita.training.optimiser import Optimiser
 from partita.units.layer import Layer
 from partita.units.site import Site
 
@@ -35,27 +37,27 @@ def both(sites, n_hidden, spread=0.4, n_threads=2):
     rng, width = np.random.default_rng(n_hidden), sum(site.width for site in sites)
     weights = (rng.normal(0, 1024 * spread, (width, n_hidden)).round() / 1024).astype(np.float32)
     biases = rng.normal(size=width), rng.normal(size=n_hidden)
-    fused, generic = (
-        assemble(Layer(sites, engine), Layer([BIT] * n_hidden, engine), weights, *biases)
-        for engine in (Engine(n_threads), Engine(2, fused=False))
-    )
-    assert isinstance(fused, FusedRBM)
-    assert not isinstance(generic, FusedRBM)
+    engine = Engine(n_threads)
+    fused = Layered.of(Layer(sites, engine), Layer([BIT] * n_hidden, engine), weights, *biases)
+    generic = Layered(Bipartite.copy_of(fused.visible, fused.hidden, fused.parameters))
+    assert isinstance(fused.backend, TiledBipartite)
     field = biases[0] + rng.permutation(np.linspace(-4, 8, 150))[:, None]
-    return fused, generic, generic.visible.draw(field, field, Engine().random(0)).astype(np.uint8)
+    return fused, generic, generic.visible.draw(field, Engine().random(0)).astype(np.uint8)
 
 
 def test_array_code_gives_the_same_in_blocks():
     fused, generic, states = both([BIT] * 130, 65)
     states = np.tile(states, (9, 1))  # Two whole blocks and a short one.
     np.testing.assert_allclose(generic.energy(states), fused.energy(states), atol=2e-4)
-    np.testing.assert_allclose(generic.hidden_means(states), fused.hidden_means(states), atol=1e-5)
+    np.testing.assert_allclose(
+        generic.backend.hidden_means(states), fused.backend.hidden_means(states), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("spread", [0, 0.4])
 def test_work_of_a_layer_whose_product_would_overflow(spread):
     fused, generic, states = both([BIT] * 5, 9000, spread)
-    fused.hidden_bias[:] = generic.hidden_bias[:] = 0  # The largest factors.
+    fused.hidden.bias[:] = generic.hidden.bias[:] = 0  # The largest factors.
     before, after = np.random.default_rng(0).random((2, len(states)))
     ours, theirs = (m.ladder().log_ratio(states, before, after) for m in (fused, generic))
     np.testing.assert_allclose(ours, theirs, atol=2e-3)
@@ -68,7 +70,7 @@ def test_energy_means_and_work(n_sites, n_hidden, one_hot):
     for rows in (states, scipy.sparse.csr_array(states), np.asfortranarray(states, float)):
         np.testing.assert_allclose(fused.energy(rows), generic.energy(states), atol=2e-4)
         np.testing.assert_allclose(
-            fused.hidden_means(rows), generic.hidden_means(states), atol=1e-5
+            fused.backend.hidden_means(rows), generic.backend.hidden_means(states), atol=1e-5
         )
     before, after = np.random.default_rng(0).random((2, len(states)))
     ours, theirs = (m.ladder(states).log_ratio(states, before, after) for m in (fused, generic))
@@ -87,22 +89,22 @@ def compare_updates(fused, generic, states, centred, adam, atol=3e-4):
     rule = Rule(0.01, 0.9, 0.99, 0.01, 1e-3, 1e-3, 1e-2) if adam else Rule(0.1, 0.5, l2=0.01)
     data = Batch(states[:70], np.random.default_rng(0).dirichlet(np.ones(70)))
     for model in (fused, generic):
-        memory = model.start_ascent(states.mean(axis=0), centred, 0.01)
+        optimiser = Optimiser.start(model, states.mean(axis=0), centred, 0.01, False)
         for _ in range(3):
-            model.ascend(data, Batch(states[70:], np.full(80, 1 / 80)), rule, memory)
+            optimiser.ascend(model, data, Batch(states[70:], np.full(80, 1 / 80)), rule)
     np.testing.assert_allclose(fused.parameters, generic.parameters, atol=atol)
     # Both orientations of the tiles must have followed.
-    moved = [m.step(states, Engine().random(1), 3) for m in (fused, fused.fastest_copy())]
+    moved = [m.step(states, Engine().random(1), 3) for m in (fused, fused.for_training())]
     np.testing.assert_array_equal(*moved)
 
 
 @pytest.mark.parametrize("centred", [False, True])
 def test_update_in_16_bits(centred):
     fused, generic, states = both([BIT] * 200, 130)
-    assert fused.couplings.is_rounded
+    assert fused.backend.couplings.is_rounded
     # A centred hidden bias gathers the errors of all 200 of its weights.
     compare_updates(fused, generic, states, centred, adam=False, atol=200 * 1e-5)
-    np.testing.assert_allclose(fused.weights, generic.weights, atol=2e-5)
+    np.testing.assert_allclose(fused.parts.weights, generic.parts.weights, atol=2e-5)
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -115,15 +117,18 @@ def test_many_updates_in_one_call_are_single_updates(n_hidden, restart):
     weights[-1, 20:] = 0
     rules = [Rule(0.1 / n, 0.5, l2=0.01) for n in range(1, 6)]
     chains = None if restart else states[:77]
-    memories = [m.start_ascent(states.mean(0), True, 0.01) for m in (at_once, one_by_one, generic)]
+    memories = [
+        Optimiser.start(m, states.mean(0), True, 0.01, False)
+        for m in (at_once, one_by_one, generic)
+    ]
     data, random = Batches(states, order, weights), Engine().random(3)
-    ends = at_once.ascend_through(data, chains, 2, rules, memories[0], Engine().random(3))
+    ends = at_once.updater.ascend_through(data, chains, 2, rules, memories[0], Engine().random(3))
     for n, rule in enumerate(rules):
         batch = Batches(states, order[n : n + 1], weights[n : n + 1])
-        moved = one_by_one.ascend_through(batch, chains, 2, [rule], memories[1], random)
+        moved = one_by_one.updater.ascend_through(batch, chains, 2, [rule], memories[1], random)
         chains = None if restart else moved
         fantasy = Batch(moved, weights[n] if restart else np.full(77, weights[n].sum() / 77))
-        generic.ascend(Batch(states[order[n]], weights[n]), fantasy, rule, memories[2])
+        memories[2].ascend(generic, Batch(states[order[n]], weights[n]), fantasy, rule)
     np.testing.assert_array_equal(ends, moved)
     np.testing.assert_array_equal(at_once.parameters, one_by_one.parameters)
     np.testing.assert_allclose(at_once.parameters, generic.parameters, atol=3e-4)
@@ -131,13 +136,13 @@ def test_many_updates_in_one_call_are_single_updates(n_hidden, restart):
 
 def test_weights_that_outgrow_16_bits_are_followed():
     fused, _, states = both([BIT] * 200, 130)
-    memory, kinds = fused.start_ascent(states.mean(axis=0), False, 0), []
+    memory, kinds = Optimiser.start(fused, states.mean(axis=0), False, 0, False), []
     on, off = (Batch(np.full((1, 200), bit, np.uint8), np.ones(1)) for bit in (1, 0))
     for _ in range(7):
-        fused.ascend(on, off, Rule(3.0), memory)
-        moved = [m.step(states, Engine().random(1), 2) for m in (fused, fused.fastest_copy())]
+        memory.ascend(fused, on, off, Rule(3.0))
+        moved = [m.step(states, Engine().random(1), 2) for m in (fused, fused.for_training())]
         np.testing.assert_array_equal(*moved)
-        kinds.append(fused.couplings.is_rounded)
+        kinds.append(fused.backend.couplings.is_rounded)
     assert kinds == [True] * 4 + [False] * 3
 
 
@@ -164,16 +169,16 @@ def test_rounded_weights_are_near_and_their_sums_do_not_overflow(largest, sign):
 
 def test_annealing_is_unbiased_however_coarse_the_rounding():
     _, generic, _ = both([BIT] * 300, 6, spread=0.1)
-    generic.weights[:] = np.abs(generic.weights) / 32
-    generic.weights[0, 0] = -1000  # Now most other weights round to 0.
-    generic.visible_bias[0] = -30
+    generic.parts.weights[:] = np.abs(generic.parts.weights) / 32
+    generic.parts.weights[0, 0] = -1000  # Now most other weights round to 0.
+    generic.visible.bias[0] = -30
     truth = generic.exact_log_partition()
     with mock.patch.object(couplings, "_COARSEST_UNIT", 1):
-        model = assemble(
+        model = Layered.of(
             *(Layer(layer.sites, Engine()) for layer in (generic.visible, generic.hidden)),
-            *generic.split(generic.parameters)[:3],
+            *generic.parts,
         )
-        assert model.couplings.unit[0] == 1 / 16
+        assert model.backend.couplings.unit[0] == 1 / 16
     route = Route(model.ladder(), model).forward(20_000, 50, Engine().random(0))
     value, error = log_mean(route.log_weights)
     uncorrected = log_mean(route.log_weights - route.ladder.rounding(route.states))[0]
@@ -212,7 +217,7 @@ def test_draws_are_independent_and_right_in_the_tails():
     engine, n = Engine(2), 200_000
     bias = np.concatenate([np.zeros(128), np.linspace(-9, 9, 64)])
     layers = Layer([BIT] * len(bias), engine), Layer([BIT], engine)
-    model = assemble(*layers, np.zeros((len(bias), 1), np.float32), bias, np.zeros(1))
+    model = Layered.of(*layers, np.zeros((len(bias), 1), np.float32), bias, np.zeros(1))
     draws = model.step(np.zeros((n, len(bias)), np.uint8), engine.random(0))
     tails = stats.binom(n, expit(bias))
     assert np.minimum(tails.cdf(draws.sum(0)), tails.sf(draws.sum(0) - 1.0)).min() > 1e-5
@@ -270,9 +275,11 @@ def test_packing(width, n_rows, dtype):
 @pytest.mark.parametrize("n_hidden", [3, 70])
 def test_fields_of_a_wide_layer_do_not_depend_on_neighbours(n_hidden):
     fused, generic, states = both([BIT] * 2100, n_hidden, spread=0.05)
-    together = fused.hidden_means(states)
-    np.testing.assert_allclose(together, generic.hidden_means(states), atol=2e-5)
-    np.testing.assert_array_equal(together, [fused.hidden_means(row[None])[0] for row in states])
+    together = fused.backend.hidden_means(states)
+    np.testing.assert_allclose(together, generic.backend.hidden_means(states), atol=2e-5)
+    np.testing.assert_array_equal(
+        together, [fused.backend.hidden_means(row[None])[0] for row in states]
+    )
     betas = np.linspace(0, 1, 5)[:, None]
     ends, weights = fused.ladder().anneal(states, betas, Engine().random(0))
     # The last weight comes from fields that were kept up by flips.
@@ -288,10 +295,12 @@ def test_an_update_moves_its_chains_by_k_sweeps(restart):
     data = Batches(states, np.arange(60)[None], np.ones((1, 60)))
     chains, memory = (
         states[:60] if restart else states[60:],
-        fused.start_ascent(states[0], False, 0),
+        Optimiser.start(fused, states[0], False, 0, False),
     )
     random = Engine().random(0)
     with mock.patch.object(type(random), "key", lambda self: int(self.keys(1)[0])):
         expected = fused.step(chains, Engine().random(0), 3)
-    moved = fused.ascend_through(data, None if restart else chains, 3, [Rule(0.1)], memory, random)
+    moved = fused.updater.ascend_through(
+        data, None if restart else chains, 3, [Rule(0.1)], memory, random
+    )
     np.testing.assert_array_equal(moved, expected)

@@ -9,9 +9,10 @@ import truth
 from scipy.special import comb, logsumexp
 
 from partita import RBM, UnreliableEstimateError, compare
-from partita.estimators import fitted
+from partita.partition import solver
 from partita.partition.annealing import Route
 from partita.partition.survey import Survey
+from partita.sampling.modes import Modes
 
 
 def hidden_well(n_visible=80, n_hidden=40):
@@ -63,8 +64,8 @@ def test_a_hidden_mode_is_found_and_repairs_the_estimate():
 
 
 def test_scored_rows_can_refute_an_estimate(monkeypatch):
-    monkeypatch.setattr(Survey, "search", lambda *_: 0)
-    monkeypatch.setattr(fitted, "_LOG_Z_BUDGET", 0.3)
+    monkeypatch.setattr(solver, "search", lambda *_: 0)
+    monkeypatch.setattr(solver, "_LOG_Z_BUDGET", 0.3)
     parameters, log_z = hidden_well()
     rbm = RBM.from_weights(*parameters)
     assert rbm.log_partition().upper < log_z - 10
@@ -78,8 +79,8 @@ def test_scored_rows_can_refute_an_estimate(monkeypatch):
 
 
 def test_too_small_a_budget_gives_honest_bounds(monkeypatch):
-    monkeypatch.setattr(fitted, "_LOG_Z_BUDGET", 0.01)
-    monkeypatch.setattr("partita.partition.checked._PILOT_COST", 0.001)
+    monkeypatch.setattr(solver, "_LOG_Z_BUDGET", 0.01)
+    monkeypatch.setattr(solver, "_PILOT_COST", 0.001)
     rbm, log_z = truth.block_product([truth.random_parameters(7, 5, n, 4) for n in range(60)])
     estimate = rbm.log_partition()
     assert not estimate.reliable
@@ -137,7 +138,9 @@ def test_a_route_that_undercounts_its_cell_is_dropped():
     random, low, high = model.engine.random(0), np.zeros((8, 60)), np.ones((8, 60))
     ladders = model.ladder(np.vstack([low, high])), model.ladder(high)
     routes = [Route(ladder, model).forward(256, 500, random) for ladder in ladders]
-    survey = Survey(model, routes, signatures=[model.ladder(low), model.ladder(high)])
+    survey = Survey(
+        model, routes, cells=Modes.around(model.visible, low) + Modes.around(model.visible, high)
+    )
     survey.drop_outdone_routes()
     assert len(survey.routes) == 2
     routes[1].log_weights -= 1

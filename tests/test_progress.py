@@ -87,7 +87,7 @@ def test_any_text_can_be_printed(text, encoding):
 
 
 def test_a_run_of_one_stage_does_not_leave_the_log_silent(monkeypatch):
-    monkeypatch.setattr("partita.training.loop._SECONDS_PER_YIELD", 0.0)
+    monkeypatch.setattr("partita.training.run._SECONDS_PER_YIELD", 0.0)
     model, text = fit_into(io.StringIO(), monkeypatch, n_iter=1, batch_size=10)
     assert len(model.history_) == 1
     assert 4 <= len(re.findall(r"\d+%  epoch", text)) <= 6

@@ -8,7 +8,7 @@ from scipy.special import comb, softmax
 from partita import RBM
 from partita.arrays.engine import Engine
 from partita.sampling.diagnostics import autocorrelation_time, r_hat
-from partita.sampling.leaps import change_clusters, flip_patterns
+from partita.sampling.leaps import flip_patterns
 from partita.sampling.tempering import Replicas
 
 
@@ -25,7 +25,7 @@ def test_gibbs_is_enough_where_it_mixes():
     assert not truth.fits_distribution(truth.numbers(rows[:, 5:10]), p)
 
 
-def test_tempering_gives_far_modes_their_shares():
+def test_annealing_gives_far_modes_their_shares():
     weights, b, c = truth.two_wells()
     on = np.arange(61)
     p = softmax(np.log(comb(60, on)) + b[0] * on + 40 * np.logaddexp(0, weights[0, 0] * on + c[0]))
@@ -33,9 +33,11 @@ def test_tempering_gives_far_modes_their_shares():
     rows, diagnostics = rbm.sample(3000, return_diagnostics=True)
     share, tolerance = p[31:].sum(), 4 * np.sqrt(0.25 / 3000)
     assert np.mean(rows.sum(axis=1) > 30) == pytest.approx(share, abs=tolerance)
-    assert diagnostics.method == "tempering"
-    assert diagnostics.round_trips > 0
-    assert diagnostics.swap_rates.min() > 0.05
+    assert (diagnostics.method, diagnostics.mixed, diagnostics.reliable) == (
+        "annealing",
+        False,
+        True,
+    )
     plain = rbm.gibbs(np.random.default_rng(0).random((3000, 60)) < 0.5, 200)
     assert abs(np.mean(plain.sum(axis=1) > 30) - share) > tolerance
 
@@ -78,18 +80,3 @@ def test_flips_alone_reach_the_distribution():
     assert not truth.fits_distribution(
         truth.numbers(flip_patterns(model, start, patterns, 3, random)[0]), p
     )
-
-
-def test_changes_of_cluster_move_chains_and_keep_the_distribution():
-    parameters, random = truth.random_parameters(6, 4), Engine().random(0)
-    rbm, binary = RBM.from_weights(*parameters), np.arange(6) > 0
-    means = random.host.uniform(0.05, 0.95, (3, 5)).astype(np.float32)
-    p = np.exp(truth.log_probabilities(*parameters))
-    other = RBM.from_weights(1.2 * parameters[0], *parameters[1:])
-    start = rbm.sample(30_000, random_state=0).astype(np.uint8)
-    for target in (rbm, other):
-        chains = start
-        for _ in range(20):
-            chains = change_clusters(target._fitted.model, chains, means, binary, random)[0]
-        assert (chains != start).any(axis=1).mean() > 0.3
-        assert truth.fits_distribution(truth.numbers(chains), p) == (target is rbm)

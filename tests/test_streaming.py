@@ -13,7 +13,7 @@ from partita import RBM, BoltzmannMachine, RBMClassifier
 from partita.arrays import functions as arrays
 from partita.cli import app
 from partita.encoding import layout
-from partita.training import monitor, run
+from partita.training import monitor, trainer
 
 X = truth.clustered_rows(12_000, 200).astype(np.float64)
 Y = X[:, 0].astype(int)
@@ -38,7 +38,7 @@ VERBS = {
 def _small_limits(monkeypatch):
     """Scale the limits down to the data."""
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 1 << 15)
-    monkeypatch.setattr(run, "_CELLS_A_CALL", 1 << 15)
+    monkeypatch.setattr(trainer, "_CELLS_A_CALL", 1 << 15)
     monkeypatch.setattr(monitor, "_PROBE_ROWS", 256)
     monkeypatch.setattr(layout, "LAZY_BYTES", 1 << 18)
     monkeypatch.setattr(layout, "_KEPT_CODES", 1 << 15)

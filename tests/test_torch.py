@@ -11,7 +11,7 @@ import truth
 
 import partita
 from partita import RBM
-from partita.training.run import Run
+from partita.training.trainer import Trainer
 
 torch = pytest.importorskip("torch")
 DEVICE = truth.TORCH_DEVICE
@@ -30,7 +30,7 @@ def test_every_negative_phase_matches_the_kernels(method):
 def test_an_update_reads_nothing_back(method, monkeypatch):
     rows = np.column_stack([truth.clustered_rows(60, 30), np.arange(60) % 3, np.sin(np.arange(60))])
     rbm = RBM(30, method=method, device=DEVICE, l1=1e-3, l2=1e-3).partial_fit(rows)
-    monkeypatch.setattr(Run, "check", lambda *_: None)
+    monkeypatch.setattr(Trainer, "check", lambda *_: None)
     for name in (
         "item",
         "tolist",
@@ -50,7 +50,7 @@ def test_an_update_reads_nothing_back(method, monkeypatch):
     assert (rbm._fitted.model.parameters != before).any()
 
 
-def test_tuning_annealing_and_tempering_with_gaps(tmp_path):
+def test_tuning_annealing_and_sampling_with_gaps(tmp_path):
     rows = truth.clustered_rows(600, 30).astype(float)
     rows[::7, 3] = np.nan
     rbm = RBM(24, device=DEVICE, random_state=0).fit(rows)
@@ -67,7 +67,7 @@ def test_tuning_annealing_and_tempering_with_gaps(tmp_path):
     )
     wells = RBM.from_weights(*truth.two_wells(), device=DEVICE, random_state=0)
     samples, diagnostics = wells.sample(500, return_diagnostics=True)
-    assert diagnostics.method == "tempering"
+    assert diagnostics.method == "annealing"
     assert samples.mean() == pytest.approx(0.3, abs=0.08)
 
 

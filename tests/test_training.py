@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from partita import RBM
 from partita.arrays import ascent
-from partita.models.layered.fused import FusedRBM
+from partita.backends.numba.bipartite import TiledBipartite
 from partita.training.settings import Settings
 
 TEXTBOOK = {"learning_rate": 0.1, "schedule": "constant", "centered": False}
@@ -60,16 +60,19 @@ def test_a_centred_step_does_not_depend_on_which_state_is_called_1():
 @pytest.mark.parametrize("k", [1, 3])
 def test_textbook_cd_follows_a_literal_loop(k, monkeypatch):
     """Given the same draws, that is; the draws' law is tested with the model."""
-    calls, ascend_through = [], FusedRBM.ascend_through
+    calls, ascend_through = [], TiledBipartite.ascend_through
 
     def spy(model, data, chains, n_steps, rules, *rest):
         for order, weights, rule in zip(data.order, data.weights, rules, strict=True):
-            parameters = [np.array(part, float) for part in model.split(model.parameters)[:3]]
+            parameters = [
+                np.array(part, float)
+                for part in (model.weights, model.visible.bias, model.hidden.bias)
+            ]
             batch = data._replace(order=order[None], weights=weights[None])
             moved = ascend_through(model, batch, chains, n_steps, [rule], *rest)
             calls.append((parameters, data.states[order], moved, n_steps))
 
-    monkeypatch.setattr(FusedRBM, "ascend_through", spy)
+    monkeypatch.setattr(TiledBipartite, "ascend_through", spy)
     rbm = RBM(4, method="cd", k=k, n_iter=3, batch_size=20, random_state=0, **TEXTBOOK).fit(X)
     W, b, c = calls[0][0]
     for _, v0, vk, n_steps in calls:

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from partita import RBM, compare
 from partita.training.monitor import Monitor
 from partita.training.run import Run
-from partita.training.state import Training
+from partita.training.trainer import Trainer
 
 ROWS = truth.clustered_rows(3000, 30)
 X, HELD_OUT = ROWS[:1000], ROWS[1000:]
@@ -53,18 +53,17 @@ def test_what_is_set_is_obeyed():
 
 @pytest.mark.parametrize("when", [0.4, 0.999])
 def test_a_collapse_is_undone(monkeypatch, when):
-    average_in, done = Training.average_in, []
+    average_in, done = Run._average_in, []
 
-    def sabotage(training):
-        average_in(training)
-        if not done and training.position >= when * training.n_updates:
-            done.append(training.settings.learning_rate)
-            run = training.run
-            run.model.hidden_bias += 60
-            run.model.visible_bias += 10
-            training.average, training.n_averaged = None, 0
+    def sabotage(run):
+        average_in(run)
+        if not done and run.position >= when * run.n_updates:
+            done.append(run.trainer.settings.learning_rate)
+            run.trainer.model.hidden.bias += 60
+            run.trainer.model.visible.bias += 10
+            run.average, run.n_averaged = None, 0
 
-    monkeypatch.setattr(Training, "average_in", sabotage)
+    monkeypatch.setattr(Run, "_average_in", sabotage)
     rbm = RBM(random_state=0).fit(X)
     assert "collapsed" in events(rbm)
     assert rbm.settings_["learning_rate"] < done[0]
@@ -73,13 +72,13 @@ def test_a_collapse_is_undone(monkeypatch, when):
 
 @pytest.mark.parametrize("own_split", [True, False])
 def test_only_rows_that_it_held_out_itself_rejoin(monkeypatch, own_split):
-    sizes, update = [], Run.advance
+    sizes, update = [], Trainer.advance
 
     def spy(run, rows, *rest):
         sizes.append(len(rows))
         return update(run, rows, *rest)
 
-    monkeypatch.setattr(Run, "advance", spy)
+    monkeypatch.setattr(Trainer, "advance", spy)
     RBM(4, random_state=0, effort="fast").fit(X, X_val=None if own_split else HELD_OUT)
     assert (sizes[0], sizes[-1]) == ((800, 1000) if own_split else (1000, 1000))
 

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 import partita
 from partita import RBM
 from partita.arrays.rows import Batch
-from partita.models.layered import ascent, exact
+from partita.models.layered import exact
 
 VISIBLE = {
     "binary": ["binary"] * 3,
@@ -21,7 +21,9 @@ VISIBLE = {
     "gaussian": ["gaussian"] * 2,
     "mixed": ["spin", "gaussian", "categorical"],
 }
-HIDDEN = ["binary", "spin", "gaussian", "relu"]
+HIDDEN = ["binary", "spin", "gaussian", "relu", "drelu"]
+REAL = "gaussian", "relu", "drelu"
+SHAPE = np.array([[1.6, 0.8], [0.9, 1.4], [0.7, -0.6]])
 VARIANCE = 0.7
 
 
@@ -33,6 +35,9 @@ def nodes(kind, count=41):
         values = np.array([0 if kind == "binary" else -1, 1])
         return values, values[:, None], np.zeros(2)
     points, weights = np.polynomial.legendre.leggauss(count)
+    if kind == "drelu":  # One rule for each side of the kink.
+        points, _, measure = nodes("relu", count // 2 + 4)
+        return np.r_[-points, points], np.r_[-points, points][:, None], np.r_[measure, measure]
     points, weights = (
         (4.5 * points + 4.5, 4.5 * weights) if kind == "relu" else (8 * points, 8 * weights)
     )
@@ -46,10 +51,7 @@ def grid(kinds, count=41):
         [site[n][p] for site, p in zip(sites, picks, strict=True)] for n in range(3)
     )
     real = np.concatenate(
-        [
-            [kind in ("gaussian", "relu")] * s[1].shape[1]
-            for kind, s in zip(kinds, sites, strict=True)
-        ]
+        [[kind in REAL] * s[1].shape[1] for kind, s in zip(kinds, sites, strict=True)]
     )
     return np.column_stack(values).astype(float), np.hstack(statistics), sum(measures), real
 
@@ -61,7 +63,7 @@ class Case:
         self.values, v, self.measure, real = grid(self.kinds)
         h, _, hidden_measure, hidden_real = grid([hidden] * 2)
         W, b, c = truth.random_parameters(v.shape[1], 2, seed=3, spread=0.45)
-        W *= 0.5 if hidden in ("gaussian", "relu") else 1
+        W *= 0.5 if hidden in REAL else 1
         self.rbm = RBM.from_weights(
             W,
             b,
@@ -70,11 +72,16 @@ class Case:
             hidden=hidden,
             n_states=3,
             variance=VARIANCE,
+            hidden_shape=SHAPE if hidden == "drelu" else None,
             random_state=0,
             device=device,
         )
         own = v @ b - v**2 @ real / (2 * VARIANCE)
-        self.exponents = own[:, None] + v @ W @ h.T + h @ c - h**2 @ hidden_real / 2
+        self.exponents = own[:, None] + v @ W @ h.T + h @ c
+        if hidden == "drelu":
+            self.exponents -= (h**2 * np.where(h > 0, *SHAPE[:2]) / 2 + abs(h) * SHAPE[2]).sum(1)
+        else:
+            self.exponents -= h**2 @ hidden_real / 2
         joint = self.exponents + hidden_measure
         self.log_z = logsumexp(joint + self.measure[:, None])
         self.log_p = logsumexp(joint, axis=1) - self.log_z
@@ -112,8 +119,8 @@ def test_log_z_energy_and_means(case):
     assert estimate.method == (
         "ais"
         if "gaussian" in case.kinds
-        and case.hidden in ("gaussian", "relu")
-        and (case.hidden == "relu" or len(set(case.kinds)) > 1)
+        and case.hidden in REAL
+        and (case.hidden != "gaussian" or len(set(case.kinds)) > 1)
         else "exact"
     )
     assert abs(estimate.value - case.log_z) < 4 * estimate.stderr + 1e-4
@@ -134,26 +141,20 @@ def test_samples_and_gibbs_are_stationary(case):
 
 
 def test_gradient(case):
-    model = case.rbm._fitted.model.for_exact_gradient()
-    to_numpy = model.engine.to_numpy
-    point = to_numpy(model.parameters)
+    model = case.rbm._fitted.model
+    point = model.engine.to_numpy(model.parameters)
     states = np.asarray(case.rbm.encoding_.encode(case.values[case.likely]), float)
-    wanted = np.ones(len(point), bool)
-    if not model.is_discrete:
-        wanted[-model.width :] = model.visible.real
     slope = truth.finite_differences(
         lambda x: -float(model.with_parameters(x).energy(states).mean()), point
     )
-    np.testing.assert_allclose(
-        to_numpy(model.phase(Batch(states, np.full(8, 1 / 8))))[wanted], slope[wanted], atol=1e-7
-    )
-    if model.exact_cost < 1:
+    found = truth.gradient(model, Batch(states, np.full(8, 1 / 8)))
+    np.testing.assert_allclose(found, slope, atol=1e-7)
+    if model.costs.exact < 1:
         slope = truth.finite_differences(
             lambda x: model.with_parameters(x).exact_log_partition(), point
         )
-        np.testing.assert_allclose(
-            to_numpy(exact.solver(model).negative_phase())[wanted], slope[wanted], atol=1e-7
-        )
+        found = truth.flat(model.engine, model.exact_statistics())
+        np.testing.assert_allclose(found, slope, atol=1e-7)
 
 
 def test_a_gap_is_summed_out(case):
@@ -194,6 +195,7 @@ def test_training_and_saving(case, tmp_path):
         hidden=case.hidden,
         n_states=3,
         variance=rbm.variance_,
+        hidden_shape=rbm.hidden_shape_,
     )
     np.testing.assert_allclose(rebuilt.free_energy(rows[:9]), rbm.free_energy(rows[:9]), atol=1e-4)
 
@@ -231,7 +233,7 @@ def test_z_stays_finite():
     }
     rbm = RBM.from_weights(np.full((3, 1), 0.5), [0] * 3, [0], **params, random_state=0)
     rbm.partial_fit(10 * rows[:64])  # One step, which would take the coupling far past 1.
-    assert 0.99 < ascent.coupling(rbm._fitted.model)[0].max() < 1
+    assert 0.99 < exact.coupling(rbm._fitted.model.backend)[0].max() < 1
 
 
 def test_samples_hold_one_known_category_a_column():

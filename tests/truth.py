@@ -2,15 +2,22 @@
 
 import itertools
 import os
+from importlib.util import find_spec
 
 import numpy as np
+import pytest
 from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import expit, logsumexp
 
 from partita import RBM
+from partita.arrays.rows import Batch
 
 TORCH_DEVICE = os.environ.get("PARTITA_DEVICE", "torch:cpu")
+DEVICES = [
+    "cpu",
+    pytest.param(TORCH_DEVICE, marks=pytest.mark.skipif(not find_spec("torch"), reason="no torch")),
+]
 
 
 def bits(n):
@@ -78,6 +85,17 @@ def fits_distribution(indices, probabilities):
 def finite_differences(function, point, step=1e-5):
     shifts = step * np.eye(len(point))
     return np.array([(function(point + s) - function(point - s)) / (2 * step) for s in shifts])
+
+
+def flat(engine, parts):
+    """A gradient, laid out like the parameters."""
+    return np.concatenate([engine.to_numpy(part).ravel() for part in parts])
+
+
+def gradient(model, data, fantasy=None):
+    """Of the data's -energy, less the fantasy's if there is one."""
+    fantasy = fantasy or Batch(data.states, 0 * data.weights)
+    return flat(model.engine, model.gradient(data, fantasy)[0])
 
 
 def block_product(blocks, seed=0):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from partita.partition.estimate import Estimate as Estimate
     from partita.partition.estimate import UnreliableEstimateError as UnreliableEstimateError
     from partita.sampling.diagnostics import Diagnostics as Diagnostics
+    from partita.sampling.diagnostics import MixingWarning as MixingWarning
 
 __version__ = "0.2.0"
 
@@ -25,6 +26,7 @@ _HOMES = {
     "EnergyModel": "estimators.energy_model",
     "RBMClassifier": "estimators.classifier",
     "Diagnostics": "sampling.diagnostics",
+    "MixingWarning": "sampling.diagnostics",
     "Estimate": "partition.estimate",
     "UnreliableEstimateError": "partition.estimate",
     "compare": "estimators.comparison",

@@ -3,6 +3,7 @@
 Terms whose coefficient is 0 are skipped; a kernel's coefficients are symbols, which never are.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
@@ -36,3 +37,18 @@ def step(xp: Any, rule: Rule, gradient: Any, first: Any, second: Any) -> tuple[A
     # The tiny term keeps an idle parameter's moment out of the slow denormal range.
     second = second * rule.decay + (gradient * gradient + 1e-24) * rule.gain
     return gradient_sum * rule.rate / (xp.sqrt(second) + rule.epsilon), first, second
+
+
+@dataclass
+class Memory:
+    """An optimiser's two moments for the weights and for the rest, and the layers' centres.
+
+    ``prior`` is what pseudo-counts add to the gradient of the visible biases.
+    """
+
+    weight_moments: Any
+    other_moments: Any = None
+    visible_centre: Any = None
+    hidden_centre: Any = None
+    centre_rate: float = 0.0
+    prior: Any = None

@@ -1,8 +1,11 @@
 """Where arrays live, and the random streams that fill them."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import joblib
+import numba
 import numpy as np
 import scipy.sparse
 
@@ -43,12 +46,15 @@ class Random:
         self.host.bit_generator.state = state["host"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Engine:
-    """NumPy arrays. With ``fused``, discrete models run on the kernels, on ``n_threads``."""
+    """NumPy arrays. ``n_jobs`` counts threads as in joblib, so -1 is all cores."""
 
-    n_threads: int = 1
-    fused: bool = True
+    n_jobs: int = 1
+
+    @property
+    def n_threads(self) -> int:
+        return self.n_jobs if self.n_jobs > 0 else max(1, _n_cores() + 1 + self.n_jobs)
 
     @property
     def xp(self) -> Any:
@@ -61,6 +67,11 @@ class Engine:
     def to_numpy(self, array: Array) -> np.ndarray:
         return np.asarray(array)
 
+    def on_host(self, states: Array, dtype: Any = None) -> np.ndarray:
+        """States of any kind as a dense NumPy array."""
+        dense = states.toarray() if scipy.sparse.issparse(states) else self.to_numpy(states)
+        return np.asarray(dense, dtype)
+
     def random(self, seed: int) -> Random:
         return Random(np.random.default_rng(seed))
 
@@ -71,3 +82,9 @@ class Engine:
     def hold(self, rows: Rows) -> Rows:
         """The same rows, kept where this engine reads batches fastest."""
         return rows
+
+
+@cache
+def _n_cores() -> int:
+    """This process's share: joblib's workers lower Numba's count."""
+    return min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())  # type: ignore[attr-defined]

@@ -10,6 +10,8 @@ import scipy.sparse
 from partita.arrays.cpu import noise
 from partita.arrays.functions import Array, chunks
 
+_MOST_COPIES = 1 << 21
+
 
 class Batch(NamedTuple):
     """Rows of states with their weights. ``free`` marks missing cells, which hold 0.
@@ -41,7 +43,7 @@ class Rows:
     binary : ndarray of bool, shape (width,)
         The columns in which a value between 0 and 1 is the probability of a 1.
     numbers : ndarray of int, optional
-        The sorted numbers of the rows in use; by default all.
+        The sorted numbers of the rows in use, which may repeat; by default all.
     weights : ndarray of shape (n,), optional
         One for each row of ``matrix``.
     """
@@ -62,15 +64,26 @@ class Rows:
         """The rows at these sorted positions."""
         return Rows(self.matrix, self.binary, self.numbers_of(positions), self.weights)
 
-    def at_most(self, count: int, generator: np.random.Generator) -> "Rows":
-        """A random subset, or all the rows when there are no more than ``count``."""
+    def sample(self, count: int, generator: np.random.Generator) -> Batch:
+        """A random subset as states, or all the rows when there are no more than ``count``."""
         if len(self) <= count:
-            return self
-        return self.subset(np.sort(generator.choice(len(self), count, replace=False)))
+            return self.take(slice(None), generator)
+        return self.take(np.sort(generator.choice(len(self), count, replace=False)), generator)
+
+    def counted(self, counts: np.ndarray) -> "Rows":
+        """Each row as often as its count says; past a limit, as fewer and heavier copies."""
+        unit = max(1.0, counts.sum() / max(_MOST_COPIES, 4 * len(self)))
+        copies = np.ceil(counts / unit).astype(np.int64)
+        numbers = np.repeat(np.arange(len(self)), copies)
+        return Rows(self.matrix, self.binary, numbers, None if unit == 1 else counts / copies)
 
     def values(self, positions: slice | np.ndarray = slice(None)) -> Any:
         """The rows as they are stored, grey levels and gaps included."""
-        return self.matrix[self.numbers_of(positions)]
+        numbers = self.numbers_of(positions)
+        if self.numbers is None or isinstance(self.matrix, np.ndarray):
+            return self.matrix[numbers]
+        distinct, places = np.unique(numbers, return_inverse=True)  # HDF5 takes no repeats.
+        return self.matrix[distinct][places]
 
     def weights_of(self, positions: slice | np.ndarray = slice(None)) -> np.ndarray:
         if self.weights is not None:

@@ -38,9 +38,8 @@ class TorchRandom(Random):
         self.generator.set_state(torch.tensor(state["device"]))
 
 
-@dataclass(frozen=True)
+@dataclass
 class TorchEngine(Engine):
-    fused: bool = False
     device: str = "cpu"
 
     def __post_init__(self) -> None:

@@ -30,7 +30,9 @@ class Hyperparameters:
             "[COLUMN=]TYPE",
         ),
     ] = None
-    hidden: Annotated[_Text, option("Hidden units' type.", "binary|spin|gaussian|relu")] = None
+    hidden: Annotated[_Text, option("Hidden units' type.", "binary|spin|gaussian|relu|drelu")] = (
+        None
+    )
     method: Annotated[_Text, option("The negative phase.", "cd|pcd|replay|pt|ptt|exact|auto")] = (
         None
     )
@@ -79,12 +81,12 @@ def estimator_from(params: dict[str, Any]) -> Any:
 
 def params_in(checkpoint: Any) -> dict[str, Any]:
     """The options that would have made a checkpoint from Python."""
-    from partita.estimators.checkpoints import parameters_from_json
+    from partita.estimators.parameters import from_json
 
     name, models = checkpoint.header["estimator"], {cls: model for model, cls in CLASSES.items()}
     if name not in models:
         raise ValueError(f"{checkpoint.path} is a run of {name}, which resumes only in Python.")
-    params = parameters_from_json(checkpoint.header["parameters"])
+    params = from_json(checkpoint.header["parameters"])
     visible = params.pop("visible", "auto")
     if isinstance(visible, dict):
         params["visible"] = [f"{column}={kind}" for column, kind in visible.items()]

@@ -30,7 +30,7 @@ def score(
     import pandas as pd
 
     from partita import UnreliableEstimateError, compare
-    from partita.estimators.density import GreyLevelsWarning
+    from partita.estimators.scoring import GreyLevelsWarning
 
     fitted = compute.load(model, "log_likelihood")
     other = against and compute.load(against, "log_likelihood")

@@ -1,7 +1,5 @@
 """The fully visible Boltzmann machine as a scikit-learn estimator."""
 
-import os
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +10,9 @@ from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
-from partita.estimators.checkpoints import Checkpoint
-from partita.estimators.density import DensityEstimator
-from partita.estimators.fitting import Job
-from partita.models.pairwise.model import Pairwise
-from partita.training.rules import Request
+from partita.estimators.base import Estimator
+from partita.models.pairwise import Pairwise
+from partita.training.rules import tunes_penalty
 from partita.units.binary import Binary
 
 _BYTES_PER_COUPLING = 60  # The tiles, the optimiser's moments and temporaries, average and best.
@@ -27,7 +23,7 @@ _EXACT_BATCH = 1024
 _AMPLE_ROWS, _PRIOR_PRECISION = 50, 0.1
 
 
-class BoltzmannMachine(DensityEstimator):
+class BoltzmannMachine(parameters.TableParameters, Estimator):
     """The fully visible pairwise (Ising) model, trained by maximum likelihood.
 
     p(x) = exp(h . x + sum_{i<j} J_ij x_i x_j) / Z, where each x_i is 0/1 or -1/+1.
@@ -59,41 +55,6 @@ class BoltzmannMachine(DensityEstimator):
         As for ``RBM``.
     """
 
-    def __init__(
-        self,
-        *,
-        visible: Any = "auto",
-        method: str = "auto",
-        k: int | str = "auto",
-        l1: float | str = "auto",
-        l2: float | str = "auto",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        n_chains: int | str = "auto",
-        optimizer: str = "auto",
-        momentum: float | str = "auto",
-        schedule: str = "auto",
-        centered: bool | str = "auto",
-        validation_fraction: float | str = "auto",
-        effort: str = "normal",
-        scale: float | None = None,
-        binarize: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.visible, self.scale, self.binarize = visible, scale, binarize
-        self.method, self.k, self.n_chains = method, k, n_chains
-        self.l1, self.l2, self.centered = l1, l2, centered
-        self.learning_rate, self.batch_size, self.n_iter = learning_rate, batch_size, n_iter
-        self.optimizer, self.momentum, self.schedule = optimizer, momentum, schedule
-        self.validation_fraction, self.effort = validation_fraction, effort
-        self.checkpoint, self.device, self.n_jobs = checkpoint, device, n_jobs
-        self.verbose, self.random_state = verbose, random_state
-
     @classmethod
     def from_couplings(cls, couplings: Any, fields: Any = 0.0, **params: Any) -> Self:
         """A fitted model with these parameters.
@@ -107,7 +68,7 @@ class BoltzmannMachine(DensityEstimator):
             The estimator's parameters. ``visible`` is "binary" unless it is given.
         """
         self = cls(**params)
-        parameters.check(self.get_params(deep=False))
+        self._check_parameters()
         table = _checked_table(couplings, fields)
         width = table.shape[1]
         encoding = Encoding.of_kinds(self.visible, width, None, self.scale, self.binarize)
@@ -115,7 +76,7 @@ class BoltzmannMachine(DensityEstimator):
             raise ValueError(f"visible lists {encoding.n_features} types for {width} columns.")
         slope, shift = _slope_and_shift(encoding)
         table = _substituted(table, 1 / slope, -shift / slope)
-        self._adopt_given(Pairwise(parameters.engine_of(self), table), encoding)
+        self._adopt(Pairwise.of(parameters.engine_of(self), table), encoding, None)
         return self
 
     @property
@@ -132,13 +93,13 @@ class BoltzmannMachine(DensityEstimator):
 
     @property
     def _precise(self) -> Pairwise:
-        return self._ready.precise  # type: ignore[return-value]
+        return self._ready.precise
 
     @property
     def _user_table(self) -> np.ndarray:
         cache, model = self._ready.cache, self._precise
         if "table" not in cache:
-            table = model.engine.to_numpy(model.table)
+            table = model.engine.to_numpy(model.parameters).reshape(-1, model.visible.size)
             cache["table"] = _substituted(table, *_slope_and_shift(self.encoding_))
             cache["table"].flags.writeable = False
         return cache["table"]
@@ -148,40 +109,36 @@ class BoltzmannMachine(DensityEstimator):
         # The energy in the user's terms is 0 where the user's values are.
         return -float(self._precise.energy(self.encoding_.affine()[1][None])[0])
 
-    def _infer_encoding(self, X: Any) -> Encoding:
-        return _two_valued(
-            Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize)
-        )
+    def _infer_encoding(self, X: Any, **options: Any) -> Encoding:
+        return _two_valued(super()._infer_encoding(X, **options))
 
-    def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
-        request, rows = job.request, job.split(encoding).everything
-        unset = request.method is request.k is request.n_chains is None
-        if unset and rows.width <= _MOST_EXACT_COLUMNS and not rows.has_gaps:
-            request = replace(request, method="exact", effort=_EXACT_EFFORT * request.effort)
-            if request.n_iter is None:
-                request = replace(request, batch_size=request.batch_size or _EXACT_BATCH)
-        if request.tunes_penalty and rows.effective_size > _AMPLE_ROWS * rows.width**2 / 2:
-            request = replace(request, l2=_PRIOR_PRECISION / rows.effective_size)
-        super()._train(replace(job, request=request), encoding, checkpoint)
+    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+        is_unset = not asked.keys() & {"method", "k", "n_chains"}
+        if is_unset and rows.width <= _MOST_EXACT_COLUMNS and not rows.has_gaps:
+            batch = {} if "n_iter" in asked else {"batch_size": _EXACT_BATCH}
+            asked = batch | asked | {"method": "exact", "effort": _EXACT_EFFORT * asked["effort"]}
+        if tunes_penalty(asked) and rows.effective_size > _AMPLE_ROWS * rows.width**2 / 2:
+            asked = asked | {"l2": _PRIOR_PRECISION / rows.effective_size}
+        return asked
 
     def _start_model(
-        self, encoding: Encoding, rows: Rows, request: Request, random: Random
+        self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Pairwise:
         require_memory((rows.width, rows.width), _BYTES_PER_COUPLING, "Training this model")
         table = np.zeros((rows.width + 1, rows.width), np.float32)
         table[-1] = Binary().field_for(rows.moments[0], None, 0.5 / max(rows.effective_size, 20))
-        return Pairwise(parameters.engine_of(self), table)
+        return Pairwise.of(parameters.engine_of(self), table)
 
     def _model_arrays(self) -> dict[str, np.ndarray]:
         model = self._ready.model
-        table = model.engine.to_numpy(model.parameters).reshape(-1, model.width)
+        table = model.engine.to_numpy(model.parameters).reshape(-1, model.visible.size)
         return {"couplings": table[:-1], "fields": table[-1]}
 
     def _model_from(
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
     ) -> Pairwise:
         table = np.vstack([arrays["couplings"], arrays["fields"]])
-        return Pairwise(parameters.engine_of(self), table)
+        return Pairwise.of(parameters.engine_of(self), table)
 
 
 def _two_valued(encoding: Encoding) -> Encoding:

@@ -1,14 +1,15 @@
 """A classifier that is a joint model of the features and the label."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from scipy.special import log_softmax, logsumexp
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -16,9 +17,9 @@ from partita.arrays.functions import chunks
 from partita.encoding.column import Column
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, Selection, as_table, cells, is_numeric
-from partita.estimators import parameters, scoring
-from partita.estimators.rbm import RBM
-from partita.estimators.trainable import note_features
+from partita.estimators import filling, fitting, parameters, scoring
+from partita.estimators.base import note_features
+from partita.estimators.rbm import RBM, RBMParameters
 from partita.partition.estimate import Estimate
 from partita.storage import model_file
 from partita.training.discriminative import Hybrid
@@ -28,25 +29,8 @@ _WEIGHT = parameters.number("a number from 0 to 1", lambda x: 0 <= x <= 1)
 _OWN_PARAMETERS = ("generative_weight", "unlabelled")
 
 
-class JointRBM(RBM):
-    """An RBM whose last column is the number of a class."""
-
-    hybrid: Hybrid | None
-    joint_encoding: Encoding
-
-    def _infer_encoding(self, X: Any) -> Encoding:
-        return self.joint_encoding
-
-    def _may_group_columns(self) -> bool:
-        return False
-
-    def _storable(self, given: dict[str, Any]) -> dict[str, Any]:
-        return super()._storable(given) | {
-            "generative_weight": self.hybrid.weight if self.hybrid else 1
-        }
-
-
-class RBMClassifier(ClassifierMixin, BaseEstimator):
+@dataclass(repr=False, eq=False, kw_only=True)
+class RBMClassifier(ClassifierMixin, RBMParameters):
     """An RBM over (x, y), trained on log p(y | x) + generative_weight * log p(x).
 
     Parameters
@@ -56,7 +40,8 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         the generative term.
     unlabelled : label, None or "auto"
         What marks an unlabelled row, besides None and NaN. "auto" reads -1 so, as scikit-learn
-        does, unless there is only one other label; the labels -1, 0 and 1 need a choice.
+        does, unless another label is negative or there is only one other; the labels -1, 0 and 1
+        need a choice.
     n_components, learning_rate, ... :
         As for ``RBM``.
 
@@ -67,73 +52,22 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         The model of the features and, in its last column, the position in ``classes_``.
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        generative_weight: float = 0.05,
-        unlabelled: Any = "auto",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-        visible: Any = "auto",
-        hidden: str = "binary",
-        method: str = "auto",
-        k: int | str = "auto",
-        n_chains: int | str = "auto",
-        optimizer: str = "auto",
-        momentum: float | str = "auto",
-        schedule: str = "auto",
-        validation_fraction: float | str = "auto",
-        centered: bool | str = "auto",
-        l1: float | str = "auto",
-        l2: float | str = "auto",
-        effort: str = "normal",
-        scale: float | None = None,
-        binarize: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.generative_weight = generative_weight
-        self.unlabelled = unlabelled
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.verbose = verbose
-        self.random_state = random_state
-        self.visible = visible
-        self.hidden = hidden
-        self.method = method
-        self.k = k
-        self.n_chains = n_chains
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.schedule = schedule
-        self.validation_fraction = validation_fraction
-        self.centered = centered
-        self.l1 = l1
-        self.l2 = l2
-        self.effort = effort
-        self.scale = scale
-        self.binarize = binarize
-        self.checkpoint = checkpoint
-        self.device = device
-        self.n_jobs = n_jobs
+    generative_weight: float = 0.05
+    unlabelled: Any = "auto"
 
     def fit(
         self, X: Any, y: Any, *, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
         """Train on labelled and unlabelled rows; ``X_val`` and ``y_val`` are for tuning only."""
-        y = self._marked(y)
-        draft = self._unfitted_twin(X, y.dropna())
+        X, weights, y = fitting.weighted(X, sample_weight, self._marked(y, X))
+        draft, encoding = self._unfitted_twin(
+            X, pd.Series(y).dropna(), counts=parameters.counts_in(weights)
+        )
         validation = None if X_val is None else draft._joined(X_val, draft._codes(y_val))
+        joined = draft._joined(X, draft._codes(y))
         try:
-            draft.joint_.fit(
-                draft._joined(X, draft._codes(y)), sample_weight=sample_weight, X_val=validation
+            fitting.fit(
+                draft._joint, joined, weights, validation, None, encoding, **draft._objective
             )
         finally:  # Ctrl-C leaves the best model so far, and a refusal leaves the last one.
             if draft.joint_.__sklearn_is_fitted__():
@@ -144,27 +78,30 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None
     ) -> Self:
         """One pass in minibatches. The first call may name ``classes`` that it does not hold."""
-        draft = self
+        draft, encoding = self, None
         if not hasattr(self, "joint_"):
-            draft = self._unfitted_twin(
-                X, self._marked(y).dropna() if classes is None else pd.Series(classes)
+            X, sample_weight, y = fitting.weighted(
+                X, sample_weight, self._marked(y, X) if classes is None else y
             )
-        draft.joint_.partial_fit(draft._joined(X, draft._codes(y)), sample_weight=sample_weight)
+            labels = pd.Series(y).dropna() if classes is None else pd.Series(classes)
+            draft, encoding = self._unfitted_twin(X, labels, name_unused=True)
+        joined = draft._joined(X, draft._codes(y))
+        fitting.partial_fit(draft._joint, joined, sample_weight, encoding, **draft._objective)
         self._adopt(draft.joint_, draft.classes_)
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """log p(y | x): exact on complete rows, and with missing cells summed out."""
         check_is_fitted(self)
-        fitted, matrix = self.joint_._ready, self._features.encode(X, type(self).__name__)
-        n_classes, no_grey = len(self.classes_), np.zeros_like(fitted.binary)
+        fitted, matrix = self._joint._ready, self._features.encode(X, type(self).__name__)
+        n_classes = len(self.classes_)
         masses = np.empty((matrix.shape[0], n_classes))
-        for chunk in chunks(matrix.shape[0], fitted.model.row_footprint):
+        for chunk in chunks(matrix.shape[0], fitted.model.costs.row_size):
             rows = matrix[chunk]
             rows = rows.toarray() if scipy.sparse.issparse(rows) else rows
             for label, one_hot in enumerate(np.eye(n_classes, dtype=np.uint8)):
                 joined = np.hstack([rows, np.tile(one_hot, (len(rows), 1))])
-                masses[chunk, label] = scoring.log_masses(fitted.precise, joined, no_grey).values
+                masses[chunk, label] = scoring.log_masses(fitted, joined, False).values
         return log_softmax(masses, axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -179,9 +116,9 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         """log p(x, y) for each row, or log p(x) without ``y``."""
         check_is_fitted(self)
         if y is not None:
-            return self.joint_.score_samples(self._joined(X, self._codes(y)))
+            return self._joint.score_samples(self._joined(X, self._codes(y)))
         each = [
-            self.joint_.score_samples(self._joined(X, code)) for code in range(len(self.classes_))
+            self._joint.score_samples(self._joined(X, code)) for code in range(len(self.classes_))
         ]
         return logsumexp(each, axis=0)
 
@@ -190,7 +127,7 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if options.get("X") is not None:
             options["X"] = self._joined(options["X"], np.nan)
-        return self.joint_.log_partition(method, **options)
+        return self._joint.log_partition(method, **options)
 
     def sample(
         self, n_samples: int = 1, *, label: Any = None, random_state: Any = None
@@ -198,22 +135,22 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         """Equilibrium draws of (X, y), or of X given one ``label``."""
         check_is_fitted(self)
         given = None if label is None else {self._label_key: int(self._codes([label])[0])}
-        rows = self.joint_.sample(n_samples, given=given, random_state=random_state)
-        states = np.asarray(self.joint_.encoding_.encode(rows))
+        rows = self._joint.sample(n_samples, given=given, random_state=random_state)
+        states = np.asarray(self._joint.encoding_.encode(rows))
         features, labels = np.split(states, [-len(self.classes_)], axis=1)
         return self._features.decode(features), self.classes_[labels.argmax(axis=1)]
 
     def impute(self, X: Any, y: Any = None) -> Any:
         """A copy of ``X`` with its missing cells filled, given the labels if there are any."""
-        check_is_fitted(self)
-        joined = self._joined(X, np.nan if y is None else self._codes(y))
-        width = self.joint_._ready.model.width - len(self.classes_)
-        return self._features.fill(X, self.joint_._likeliest_rows(joined, width))
+        joint = self._joint
+        matrix = joint.encoding_.encode(self._joined(X, np.nan if y is None else self._codes(y)))
+        width = matrix.shape[1] - len(self.classes_)
+        return self._features.fill(X, filling.likeliest_rows(joint._ready, matrix, width))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens."""
         check_is_fitted(self)
-        header, arrays = self.joint_._record()
+        header, arrays = self._joint._record()
         header["parameters"] |= {name: getattr(self, name) for name in _OWN_PARAMETERS}
         own = {
             "estimator": type(self).__name__,
@@ -224,9 +161,8 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
         own = {name: header["parameters"].pop(name) for name in _OWN_PARAMETERS}
-        joint, (dtype, classes) = JointRBM._restored(header, arrays, **given), header["classes"]
+        joint, (dtype, classes) = RBM._restored(header, arrays, **given), header["classes"]
         self = cls(**joint.get_params(), **own)
-        joint.hybrid, joint.joint_encoding = self._hybrid(len(classes)), joint.encoding_
         self._adopt(joint, np.array(classes, dtype))
         return self
 
@@ -234,19 +170,28 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
     def _label_key(self) -> int | str:
         return self._features.n_features if self._features.names is None else _LABEL
 
-    def _hybrid(self, n_classes: int) -> Hybrid | None:
-        parameters.require("generative_weight", self.generative_weight, _WEIGHT)
-        if self.method == "exact" and self.generative_weight < 1:
-            raise ValueError('method="exact" needs generative_weight=1.')
-        return (
-            Hybrid(n_classes, float(self.generative_weight)) if self.generative_weight < 1 else None
-        )
+    @property
+    def _joint(self) -> RBM:
+        """The joint model, under this estimator's present parameters."""
+        check_is_fitted(self)
+        for name in ("_is_clone", *(field.name for field in fields(RBMParameters))):
+            setattr(self.joint_, name, getattr(self, name))
+        return self.joint_
 
-    def _unfitted_twin(self, X: Any, labels: pd.Series) -> Self:
-        """A copy with the classes, the encodings and a joint model yet to be trained."""
-        given = self.get_params(deep=False)
-        twin = type(self)(**given)
-        twin._features = Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize)
+    @property
+    def _objective(self) -> dict[str, Any]:
+        parameters.require("generative_weight", self.generative_weight, _WEIGHT)
+        if self.generative_weight == 1:
+            return {}
+        if self.method == "exact":
+            raise ValueError('method="exact" needs generative_weight=1.')
+        return {"hybrid": Hybrid(len(self.classes_), float(self.generative_weight))}
+
+    def _unfitted_twin(self, X: Any, labels: pd.Series, **options: Any) -> tuple[Self, Encoding]:
+        """A copy with the classes and an untrained joint model, and that model's encoding."""
+        twin = type(self)(**self.get_params(deep=False))
+        twin._is_clone, twin.joint_ = self._is_clone, RBM()
+        twin._features = features = twin._joint._infer_encoding(X, **options)
         known = np.array(labels.tolist())
         if len(known) == 0:
             raise ValueError("y has no label: every row is NaN or marked as unlabelled.")
@@ -254,32 +199,27 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
         twin.classes_ = np.unique(known)
         if len(twin.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two or more.")
-        names = twin._features.names
         column = Column("categorical", "int64", tuple(range(len(twin.classes_))))
-        twin.joint_ = JointRBM(**{name: given[name] for name in given.keys() - _OWN_PARAMETERS})
-        twin.joint_.hybrid = self._hybrid(len(twin.classes_))
-        twin.joint_.joint_encoding = replace(
-            twin._features,
-            columns=(*twin._features.columns, column),
-            names=names and (*names, _LABEL),
-        )
-        return twin
+        names = features.names and (*features.names, _LABEL)
+        return twin, replace(features, columns=(*features.columns, column), names=names)
 
-    def _adopt(self, joint: JointRBM, classes: np.ndarray) -> None:
+    def _adopt(self, joint: RBM, classes: np.ndarray) -> None:
         encoding = joint.encoding_
         self._features: Encoding = replace(
             encoding, columns=encoding.columns[:-1], names=encoding.names and encoding.names[:-1]
         )
-        self.joint_: JointRBM = joint
+        self.joint_: RBM = joint
         self.classes_: np.ndarray = classes
         self.history_, self.settings_, self.n_iter_ = joint.history_, joint.settings_, joint.n_iter_
         note_features(self, self._features)
 
-    def _marked(self, y: Any) -> pd.Series:
+    def _marked(self, y: Any, X: Any) -> pd.Series:
         """The labels, with NA for unlabelled rows."""
         if y is None:
             raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
         labels = pd.Series(column_or_1d(np.asarray(y, dtype=object), warn=True), dtype=object)
+        if len(labels) != (n_rows := as_table(X).shape[0]):
+            raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
         marker, seen = self.unlabelled, set(labels.dropna())
         if parameters.is_auto(marker):
             if seen == {-1, 0, 1}:
@@ -287,7 +227,8 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
                     "The labels are -1, 0 and 1. Say whether -1 marks unlabelled rows "
                     "(unlabelled=-1) or is a class (unlabelled=None)."
                 )
-            marker = -1 if len(seen) > 2 else None
+            on_scale = any(isinstance(label, Real) and -1 != label < 0 for label in seen)
+            marker = -1 if len(seen) > 2 and not on_scale else None
         return labels.mask(labels == marker)
 
     def _codes(self, y: Any) -> np.ndarray:
@@ -320,8 +261,3 @@ class RBMClassifier(ClassifierMixin, BaseEstimator):
             return np.column_stack([cells(table, rows).astype(dtype, copy=False), column[rows]])
 
         return LazyRows((table.shape[0], table.shape[1] + 1), dtype, compute)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = RBM().__sklearn_tags__().input_tags
-        return tags

@@ -3,30 +3,47 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from partita.estimators.density import DensityEstimator
+from partita.encoding.encoding import Encoding
+from partita.estimators.base import Estimator
+from partita.estimators.scoring import mean_of
 from partita.partition.estimate import SIGMAS, Estimate
 
 
-def compare(first: DensityEstimator, second: DensityEstimator, X: Any) -> Estimate:
+def compare(first: Estimator, second: Estimator, X: Any, sample_weight: Any = None) -> Estimate:
     """The mean log-likelihood of ``first`` less that of ``second``, in nats per row.
 
     The standard error combines the spread of the paired rows with the errors of both log Z.
     ``first`` is the better model if ``lower`` is above 0, and ``second`` if ``upper`` is below.
     """
-    if first._ready.model.is_discrete != second._ready.model.is_discrete:
-        raise ValueError(
-            "One model gives probabilities and the other densities: they do not compare."
-        )
+    encodings = first._ready.encoding, second._ready.encoding
+    by_name = all(encoding.names is not None for encoding in encodings)
+    one, other = (_measures(encoding, by_name) for encoding in encodings)
+    for column in one | other:
+        if one.get(column) != other.get(column):
+            first_gives, second_gives = (each.get(column, "nothing") for each in (one, other))
+            raise ValueError(
+                f"For column {column!r}, one model gives {first_gives} and the other "
+                f"{second_gives}: they do not compare."
+            )
     (ours, _, our_log_z), (theirs, _, their_log_z) = (
         m._log_likelihoods(X) for m in (first, second)
     )
-    differences = ours - theirs
-    rows = differences.std(ddof=1) / np.sqrt(len(differences)) if len(differences) > 1 else math.inf
-    value, stderr = (
-        float(differences.mean()),
-        math.hypot(rows, our_log_z.stderr, their_log_z.stderr),
-    )
+    value, rows = mean_of(ours - theirs, sample_weight)
+    stderr = math.hypot(rows, our_log_z.stderr, their_log_z.stderr)
     method = "exact" if our_log_z.method == their_log_z.method == "exact" else "ais"
     return Estimate(value, stderr, value - SIGMAS * stderr, value + SIGMAS * stderr, method, True)
+
+
+def _measures(encoding: Encoding, by_name: bool) -> dict[Any, str]:
+    """What a likelihood measures of each modelled column."""
+    measures, scale = {}, encoding.scale or 1
+    for place, column in enumerate(encoding.columns):
+        measure = "densities" if column.kind == "gaussian" else "probabilities"
+        if column.kind == "binary" and not column.labels and encoding.binarize is not None:
+            threshold = encoding.binarize * scale
+            measure += "" if scale == 1 and threshold == 0.5 else f" of exceeding {threshold:g}"
+        elif column.kind == "binary" and not column.labels and scale != 1:
+            measure += f" of grey levels up to {scale:g}"
+        if column.kind != "ignore":
+            measures[encoding.names[place] if by_name and encoding.names else place] = measure
+    return measures

@@ -1,7 +1,6 @@
 """A user's own energy as a scikit-learn estimator."""
 
-import os
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +10,15 @@ from partita.arrays.engine import Random
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
-from partita.estimators.checkpoints import Checkpoint
-from partita.estimators.density import DensityEstimator
+from partita.estimators.base import Estimator
 from partita.estimators.fitted import Fitted
-from partita.estimators.fitting import Job
 from partita.estimators.parameters import COUNT, POSITIVE, one_of, require
 from partita.models.custom import network
 from partita.models.custom.binary import BinaryEnergy
 from partita.models.custom.network import Network
 from partita.models.custom.real import RealEnergy
 from partita.models.geometric import Normal
-from partita.training.rules import Request
+from partita.sampling.modes import Modes
 
 _SAMPLERS = {"real": ("hmc", "mala"), "binary": ("gibbs", "flips")}
 _KINDS = {"real": "gaussian", "binary": "binary"}
@@ -29,7 +26,8 @@ _WEIGHTS = "energy."
 _EFFORT = 4.0  # An update costs far more than an RBM's, and a network needs as many.
 
 
-class EnergyModel(DensityEstimator):
+@dataclass(repr=False, eq=False)
+class EnergyModel(Estimator):
     """p(x) = exp(-energy(x)) / Z for your own energy, trained by maximum likelihood.
 
     Parameters
@@ -76,44 +74,22 @@ class EnergyModel(DensityEstimator):
         As for ``RBM``.
     """
 
-    _is_fixed = False
+    energy: Any
+    domain: str = "real"
+    _: KW_ONLY
+    n_features: int | None = None
+    base_scale: float | None = 2.0
+    sampler: str = "auto"
+    n_leapfrog: int = 5
+    method: str = "replay"
+    k: int | str = 2
+    learning_rate: float | str = 0.02
+    optimizer: str = "adam"
+    momentum: float | str = 0.7
+    l1: float | str = 0.0
+    l2: float | str = 0.0
 
-    def __init__(
-        self,
-        energy: Any,
-        domain: str = "real",
-        *,
-        n_features: int | None = None,
-        base_scale: float | None = 2.0,
-        sampler: str = "auto",
-        n_leapfrog: int = 5,
-        method: str = "replay",
-        k: int | str = 2,
-        learning_rate: float | str = 0.02,
-        optimizer: str = "adam",
-        l1: float | str = 0.0,
-        l2: float | str = 0.0,
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        n_chains: int | str = "auto",
-        momentum: float | str = 0.7,
-        schedule: str = "auto",
-        validation_fraction: float | str = "auto",
-        effort: str = "normal",
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.energy, self.domain, self.n_features = energy, domain, n_features
-        self.base_scale, self.sampler, self.n_leapfrog = base_scale, sampler, n_leapfrog
-        self.method, self.k, self.l1, self.l2 = method, k, l1, l2
-        self.learning_rate, self.optimizer, self.momentum = learning_rate, optimizer, momentum
-        self.batch_size, self.n_iter, self.n_chains = batch_size, n_iter, n_chains
-        self.schedule, self.validation_fraction, self.effort = schedule, validation_fraction, effort
-        self.checkpoint, self.device, self.n_jobs = checkpoint, device, n_jobs
-        self.verbose, self.random_state = verbose, random_state
+    _is_fixed = False
 
     @property
     def energy_(self) -> Any:
@@ -154,22 +130,25 @@ class EnergyModel(DensityEstimator):
                     "energy as it is."
                 )
             self._adopt_fixed(self.n_features)
-        return self._fitted
+        return super()._ready
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted") or self.n_features is not None
 
-    def _adopt(self, fitted: Fitted, keep_history: bool = False) -> None:
-        super()._adopt(fitted, keep_history)
+    def _adopt(self, *model: Any, **known: Any) -> None:
+        super()._adopt(*model, **known)
         self._is_fixed = False
 
     def _adopt_fixed(self, width: int) -> None:
         self._check_parameters()
         centre = np.full(width, 0.5 if self.domain == "binary" else 0.0)
         model = self._assemble(self.energy, Normal(centre, np.ones(width)), None, self.sampler)
-        random = model.engine.random(self._given_seed())
-        samples = model.locate(random) if isinstance(model, RealEnergy) else None
-        self._adopt_given(model, Encoding.uniform(_KINDS[self.domain], width), samples)
+        known = {}
+        if isinstance(model, RealEnergy):
+            random = model.engine.random(parameters.seed_of(self.random_state or 0))
+            located = model.locate(random)
+            known["modes"] = Modes.of_rows(model.visible, located, None, 0)
+        self._adopt(model, Encoding.uniform(_KINDS[self.domain], width), None, **known)
         self._is_fixed = True
 
     def _forget_fixed(self) -> None:
@@ -177,7 +156,7 @@ class EnergyModel(DensityEstimator):
             del self._fitted, self._is_fixed
 
     def _check_parameters(self) -> None:
-        parameters.check(self.get_params(deep=False))
+        super()._check_parameters()
         require("domain", self.domain, one_of(*_SAMPLERS))
         require(
             f"On {self.domain} rows, sampler", self.sampler, one_of("auto", *_SAMPLERS[self.domain])
@@ -201,11 +180,10 @@ class EnergyModel(DensityEstimator):
         base_scale = getattr(self._model, "base_scale", None)
         return {"sampler": self._model.sampler, "base_scale": base_scale}
 
-    def _infer_encoding(self, X: Any) -> Encoding:
-        self._check_parameters()
+    def _infer_encoding(self, X: Any, **options: Any) -> Encoding:
         if self.domain == "real" and self.method == "exact":
             raise ValueError('method="exact" enumerates states, so it needs domain="binary".')
-        encoding = Encoding.infer(X, _KINDS[self.domain])
+        encoding = Encoding.infer(X, _KINDS[self.domain], **options)
         if self.n_features not in (None, encoding.n_features):
             raise ValueError(
                 f"X has {encoding.n_features} columns, but n_features={self.n_features}."
@@ -220,12 +198,11 @@ class EnergyModel(DensityEstimator):
         )
         return replace(encoding, columns=tuple(columns))
 
-    def _train(self, job: Job, encoding: Encoding, checkpoint: Checkpoint | None) -> None:
-        request = replace(job.request, effort=_EFFORT * job.request.effort)
-        super()._train(replace(job, request=request), encoding, checkpoint)
+    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+        return asked | {"effort": _EFFORT * asked["effort"]}
 
     def _start_model(
-        self, encoding: Encoding, rows: Rows, request: Request, random: Random
+        self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> BinaryEnergy | RealEnergy:
         mean, square = rows.moments
         variance = square - mean**2
@@ -237,15 +214,14 @@ class EnergyModel(DensityEstimator):
                 "leave out fit and give n_features."
             )
         if isinstance(model, RealEnergy):
-            model.adapt(
-                rows.at_most(128, random.host).take(slice(None), random.host).states, random, 20
-            )
+            model.adapt(rows.sample(128, random.host).states, random, 20)
         return model
 
-    def _storable(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _storable_parameters(self, seed: int, **changes: Any) -> dict[str, Any]:
         """A module is code, which no file of ours holds; its shapes identify it."""
-        shapes = {name: list(part.shape) for name, part in network.state_of(self.energy).items()}
-        return super()._storable(given | {"energy": shapes})
+        state = network.state_of(changes.get("energy", self.energy))
+        shapes = {name: list(part.shape) for name, part in state.items()}
+        return super()._storable_parameters(seed, **changes | {"energy": shapes})
 
     def _model_arrays(self) -> dict[str, np.ndarray]:
         model = self._model
@@ -264,7 +240,6 @@ class EnergyModel(DensityEstimator):
                 "This file holds an EnergyModel's weights, but not its code: open it with "
                 "partita.load(path, energy=module)."
             )
-        self._check_parameters()
         weights = {
             name.removeprefix(_WEIGHTS): part
             for name, part in arrays.items()
@@ -278,8 +253,3 @@ class EnergyModel(DensityEstimator):
         if isinstance(model, RealEnergy):
             model.log_steps = model.floats(arrays["log_steps"])
         return model
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = False
-        return tags

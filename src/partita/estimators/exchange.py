@@ -106,4 +106,4 @@ def weights_of(model: Any, holder: str, potts: bool = False) -> Weights:
 
 def _adopt_columns(model: RBM, example: pd.DataFrame) -> None:
     encoding = Encoding.infer(example, model.visible, scale=model.scale, binarize=model.binarize)
-    model._set_terms(model._terms, encoding)
+    model._change_terms(encoding)

@@ -1,102 +1,273 @@
-"""From an estimator's parameters and the user's data to a run that is ready to start."""
+"""From an estimator's parameters and the user's data to a fitted model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
+from partita import __version__
 from partita.arrays import tasks
-from partita.arrays.engine import Engine, Random
 from partita.arrays.rows import Rows
 from partita.data.groups import find_exclusive_groups
 from partita.encoding.encoding import Encoding
-from partita.estimators import parameters
-from partita.estimators.fitted import Fitted, binary_columns
-from partita.models.model import Model
+from partita.encoding.tables import LazyRows, as_table, take_rows
+from partita.estimators import parameters, progress
+from partita.estimators.fitted import binary_columns
 from partita.partition import checked
-from partita.training import loop
-from partita.training.rules import Request
+from partita.storage.checkpoint import Checkpoint
+from partita.training import rules
+from partita.training.run import Run
+from partita.training.settings import Settings
 from partita.training.split import Split, hold_out
-from partita.training.state import Training
+from partita.training.trainer import Trainer, chains_from_data
 
 _TRIAL_EFFORT, _TRIAL_TOL = 0.07, 0.3
+_STREAM_HALF_LIFE = 1000
 
-Starter = Callable[[Encoding, Rows, Request, Random], Model]
+
+def weighted(X: Any, sample_weight: Any, *others: Any) -> tuple[Any, ...]:
+    """The table, its weights and any other values a row, without the rows of zero weight."""
+    table = as_table(X)
+    weights = parameters.weights_of(sample_weight, table.shape[0])
+    if weights is None or weights.all():
+        return table, weights, *others
+    kept = np.flatnonzero(weights)
+    rest = (None if values is None else np.asarray(values)[kept] for values in (weights, *others))
+    return take_rows(table, kept), *rest
 
 
-@dataclass(frozen=True)
-class Job:
-    """One fit's data and wishes, under any encoding. ``fraction`` of None picks the hold-out."""
-
-    X: Any
-    X_val: Any
-    sample_weight: Any
-    families: Any
-    fraction: float | None
-    request: Request
-    start_model: Starter
-    engine: Engine
-    seed: int
-
-    def split(self, encoding: Encoding) -> Split:
-        rows = rows_of(encoding, self.X, self.sample_weight)
-        if self.X_val is not None:
-            return Split(rows, rows_of(encoding, self.X_val), rows)
-        families = self.families
-        if families is not None:
-            if np.shape(families) != rows.matrix.shape[:1]:
-                raise ValueError(
-                    f"families needs one label for each of {rows.matrix.shape[0]} rows."
-                )
-            families = np.asarray(families)[slice(None) if rows.numbers is None else rows.numbers]
-        return hold_out(rows, self.fraction, families, np.random.default_rng([self.seed, 1]))
-
-    def begin(self, encoding: Encoding, split: Split) -> Training:
-        random = self.engine.random(self.seed)
-        model = self.start_model(encoding, split.training, self.request, random)
-        training = loop.begin(model, split, self.request, random)
-        weight = self.request.hybrid.weight if self.request.hybrid else 1
-        training.offset = weight * float(np.mean(encoding.log_emission(self.X)))
-        return training
-
-    def best_encoding(self, encoding: Encoding) -> Encoding:
-        """Merge exclusive binary columns into categorical ones, if a short trial favours that."""
-        split = self.split(encoding)
-        if split.validation is None:
-            return encoding
-        grouped = encoding.with_groups(find_exclusive_groups(split.everything.matrix))
-        if not grouped.groups:
-            return encoding
-        trial = replace(
-            self, request=replace(self.request, effort=_TRIAL_EFFORT * self.request.effort)
+def fit(
+    estimator: Any,
+    X: Any,
+    sample_weight: Any = None,
+    X_val: Any = None,
+    families: Any = None,
+    encoding: Encoding | None = None,
+    **more: Any,
+) -> None:
+    """Train from the start. A given ``encoding`` is used as it is, and ``more`` adds settings."""
+    estimator._check_parameters()
+    asked, seed = parameters.asked_of(estimator) | more, parameters.seed_of(estimator.random_state)
+    if families is not None and np.shape(families) != (n_rows := as_table(X).shape[0],):
+        raise ValueError(f"families needs one label for each of {n_rows} rows.")
+    X, weights, families = weighted(X, sample_weight, families)
+    X_val = None if X_val is None else as_table(X_val)
+    may_group = encoding is None and "n_iter" not in asked and estimator._may_group_columns()
+    encoding = encoding or estimator._infer_encoding(X, counts=parameters.counts_in(weights))
+    fraction = estimator.validation_fraction or 0.0
+    if parameters.is_auto(fraction):
+        fraction = 0.0 if "n_iter" in asked else None
+    with _checkpoint(estimator, seed, more, encoding, [X, X_val], [weights, families]) as saved:
+        if saved:
+            seed = saved.seed(seed, parameters.NATURAL.holds(estimator.random_state))
+        split_by = partial(_split, X, weights, X_val, families, fraction, seed)
+        if saved and saved.has_state:
+            encoding = encoding.with_groups(saved.notes["groups"])
+        elif may_group:
+            encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
+        split = split_by(encoding)
+        run = _begin(
+            estimator, estimator._adjusted(asked, split.everything), seed, X, encoding, split
         )
-        plain, merged = tasks.run_all(trial.validation_score, [(encoding,), (grouped,)])
-        return grouped if merged > plain else encoding
+        if saved:
+            saved.notes["groups"], run = encoding.groups, saved.restored(run, run.trainer.model)
+        states = run.train(split)
+        if estimator.verbose:
+            progress.say(encoding.describe())
+            states = progress.shown(states)
+        try:
+            for _ in states:
+                if saved and (saved.is_due or run.is_finished):
+                    saved.save(run, run.trainer.model)
+        except KeyboardInterrupt:
+            # The run may be in the middle of an update, so the last checkpoint stays as it is.
+            _keep_best(estimator, run, split, encoding, seed)
+            raise
+    _keep_best(estimator, run, split, encoding, seed)
+    if estimator.verbose:
+        progress.say(progress.describe(estimator.settings_))
 
-    def validation_score(self, encoding: Encoding) -> float:
-        """The validation log-likelihood after a run in which those rows never rejoin."""
-        training_rows, validation, _ = self.split(encoding)
-        split = Split(training_rows, validation, training_rows)
-        training = self.begin(encoding, split)
-        for _ in loop.train(training, split):
-            pass
-        # The run's own quick log Z flatters a model that mixes badly, as unmerged groups do.
-        model, random = training.best_model(), training.side_random()
-        fitted = Fitted(model, encoding, self.seed, training.samples, training.data_bound)
-        if fitted.is_cheap_to_enumerate:
-            log_z = model.exact_log_partition()
+
+def partial_fit(
+    estimator: Any, X: Any, sample_weight: Any = None, encoding: Encoding | None = None, **more: Any
+) -> None:
+    """One pass from the current weights, with the optimiser and the chains of the last call."""
+    fitted = estimator._ready if hasattr(estimator, "_fitted") else None
+    trainer, wishes = estimator._stream or (None, None)
+    if wishes != (current := [*map(vars(estimator).get, parameters.SETTINGS), more]):
+        estimator._check_parameters()
+        trainer = None
+    X, weights = weighted(X, sample_weight)
+    if fitted is None:
+        counts = parameters.counts_in(weights)
+        encoding = encoding or estimator._infer_encoding(X, counts=counts, name_unused=True)
+        seed, done, rows = (
+            parameters.seed_of(estimator.random_state),
+            0,
+            _rows(encoding, X, weights),
+        )
+    else:
+        estimator._require_same_structure()
+        encoding, seed, done = fitted.encoding, fitted.seed, estimator.settings_.get("n_updates", 0)
+        rows = _rows(encoding, X, weights, fitted.model.visible.binary)
+    if trainer is None:
+        asked = {"batch_size": 64} | parameters.asked_of(estimator) | more | {"n_iter": 1}
+        trainer = _open_stream(estimator, asked, seed + done, encoding, rows, fitted)
+    elif fitted:  # The weights are about to change in place, even if this call fails.
+        estimator._fitted = fitted.with_model(fitted.model)
+    numbers = range(done, done + math.ceil(len(rows) / trainer.settings.batch_size))
+    pace = 0 if estimator.schedule == "constant" else 1 / _STREAM_HALF_LIFE
+    trainer.modes = trainer.fills = None  # They belong to the last call's rows.
+    trainer.advance(rows, [(1 + pace * number) ** -0.5 for number in numbers])
+    if fitted is None or trainer.model is not fitted.model:
+        trainer.check()
+        if fitted is None:
+            estimator._adopt(trainer.model, encoding, seed)
         else:
-            work = training.n_updates * training.update_cost
-            log_z = checked.settle(fitted.survey, _TRIAL_TOL, work / 2, random).value
-        monitor = loop.monitor_of(training, split)
-        assert monitor.validation is not None
-        return monitor.objective(model, monitor.validation, log_z, random) + training.offset
+            estimator._fitted = fitted.with_model(trainer.model)
+        _note_settings(estimator, trainer.settings)
+    estimator._stream, estimator.settings_["n_updates"] = (trainer, current), numbers.stop
 
 
-def rows_of(encoding: Encoding, X: Any, sample_weight: Any = None, binary: Any = None) -> Rows:
-    """The encoded rows, less those of zero weight."""
-    matrix = encoding.encode(X)
-    weights = parameters.weights_of(sample_weight, matrix.shape[0])
-    numbers = None if weights is None or weights.all() else np.flatnonzero(weights)
-    return Rows(matrix, binary_columns(encoding) if binary is None else binary, numbers, weights)
+def _open_stream(
+    estimator: Any, asked: dict[str, Any], seed: int, encoding: Encoding, rows: Rows, fitted: Any
+) -> Trainer:
+    random = parameters.engine_of(estimator).random(seed)
+    model = (
+        fitted.model.for_training()
+        if fitted
+        else estimator._start_model(encoding, rows, asked, random)
+    )
+    settings = replace(rules.plan(asked, rows, model)[0], batch_size=asked["batch_size"])
+    if rules.tunes_penalty(asked):  # A chunk says nothing of how many rows there are in all.
+        known = estimator.settings_ if fitted else {}
+        settings = replace(
+            settings, l1=known.get("l1", 0.0), l2=known.get("l2", min(settings.l2, 1e-4))
+        )
+    chains = chains_from_data(model, rows, settings.n_chains, random) if fitted else None
+    return Trainer.start(model, rows, settings, random, chains)
+
+
+def _rows(encoding: Encoding, X: Any, weights: Any = None, binary: Any = None) -> Rows:
+    binary = binary_columns(encoding) if binary is None else binary
+    return Rows(
+        encoding.encode(X), binary, None, None if weights is None else weights / weights.max()
+    )
+
+
+def _split(
+    X: Any, weights: Any, X_val: Any, families: Any, fraction: Any, seed: int, encoding: Encoding
+) -> Split:
+    rows = _rows(encoding, X, weights)
+    if (counts := parameters.counts_in(weights)) is not None:
+        rows = rows.counted(counts)
+    if X_val is not None:
+        return Split(rows, _rows(encoding, X_val), rows)
+    families = None if families is None else np.asarray(families)[rows.numbers_of(slice(None))]
+    return hold_out(rows, fraction, families, np.random.default_rng([seed, 1]))
+
+
+def _begin(
+    estimator: Any, asked: dict[str, Any], seed: int, X: Any, encoding: Encoding, split: Split
+) -> Run:
+    random = parameters.engine_of(estimator).random(seed)
+    model = estimator._start_model(encoding, split.training, asked, random)
+    run, emission = Run.begin(model, split, asked, random), encoding.log_emission(X)
+    if np.ndim(emission):
+        rows = split.everything
+        emission = np.average(
+            np.asarray(emission)[rows.numbers_of(slice(None))], weights=rows.weights_of()
+        )
+    run.offset = float(emission) * (asked["hybrid"].weight if asked.get("hybrid") else 1)
+    return run
+
+
+def _best_encoding(
+    estimator: Any, asked: dict[str, Any], seed: int, X: Any, split_by: Any, encoding: Encoding
+) -> Encoding:
+    """Merge exclusive binary columns into categorical ones, if a short trial favours that."""
+    split = split_by(encoding)
+    if split.validation is None:
+        return encoding
+    grouped = encoding.with_groups(find_exclusive_groups(_as_matrix(split.everything)))
+    if not grouped.groups:
+        return encoding
+    brief = asked | {"effort": _TRIAL_EFFORT * asked["effort"]}
+    trial = partial(_trial, type(estimator)(**estimator.get_params()), brief, seed, X, split_by)
+    plain, merged = tasks.run_all(trial, [(encoding,), (grouped,)])
+    return grouped if merged > plain else encoding
+
+
+def _as_matrix(rows: Rows) -> Any:
+    if rows.numbers is None:
+        return rows.matrix
+    return (
+        take_rows(rows.matrix, rows.numbers)
+        if scipy.sparse.issparse(rows.matrix)
+        else LazyRows((len(rows), rows.width), rows.matrix.dtype, rows.values)
+    )
+
+
+def _trial(
+    estimator: Any, asked: dict[str, Any], seed: int, X: Any, split_by: Any, encoding: Encoding
+) -> float:
+    """The validation log-likelihood after a run in which those rows never rejoin."""
+    training, validation, _ = split_by(encoding)
+    split = Split(training, validation, training)
+    run = _begin(estimator, asked, seed, X, encoding, split)
+    for _ in run.train(split):
+        pass
+    # The run's own quick log Z flatters a model that mixes badly, as unmerged groups do.
+    _keep_best(estimator, run, split, encoding, seed)
+    fitted, random, monitor = estimator._ready, run.side_random(), run.monitor(split)
+    if fitted.is_cheap_to_enumerate:
+        log_z = fitted.model.exact_log_partition()
+    else:
+        work = run.n_updates * run.controller.update_cost
+        log_z = checked.settle(
+            fitted.survey, _TRIAL_TOL, work / 2, random, fitted.searcher(random)
+        ).value
+    assert monitor.validation is not None
+    return monitor.objective(fitted.model, monitor.validation, log_z, random) + run.offset
+
+
+def _keep_best(estimator: Any, run: Run, split: Split, encoding: Encoding, seed: int) -> None:
+    model, monitor = run.best_model().for_training(), run.monitor(split)
+    modes = monitor.modes.shareable
+    estimator._adopt(model, encoding, seed, modes=modes, bound=monitor.data_bound(model))
+    estimator.history_, estimator.n_iter_ = run.history, round(run.epochs)
+    _note_settings(estimator, run.trainer.settings)
+    estimator.settings_["n_updates"] = run.position
+
+
+def _note_settings(estimator: Any, settings: Settings) -> None:
+    chosen = {
+        name: value for name, value in asdict(settings).items() if name in parameters.SETTINGS
+    }
+    estimator.settings_ = estimator.settings_ | chosen
+
+
+def _checkpoint(
+    estimator: Any,
+    seed: int,
+    more: dict[str, Any],
+    encoding: Encoding,
+    tables: list[Any],
+    per_row: list[Any],
+) -> AbstractContextManager[Checkpoint | None]:
+    """Hold the estimator's checkpoint, if it has one, for a fit to these tables and vectors."""
+    if estimator.checkpoint is None:
+        return nullcontext()
+    data = [encoding.to_dict(), *(X if X is None else encoding.encode(X) for X in tables)]
+    data += [np.asarray(values).tolist() for values in per_row]
+    given = estimator._storable_parameters(seed) | {
+        name: repr(value) for name, value in more.items()
+    }
+    if estimator._is_clone:  # A search may try energies that differ in nothing but their code.
+        data += [repr(value) for value in estimator.get_params(False).values() if callable(value)]
+    maker = {"estimator": type(estimator).__name__, "partita_version": __version__}
+    return Checkpoint.held(estimator.checkpoint, maker, given, data, estimator._is_clone)

@@ -1,21 +1,82 @@
-"""Check an estimator's parameters, and turn them into what the core takes."""
+"""The estimators' parameters: their checks, and what the core takes from them."""
 
 import importlib.util
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import joblib
-import numba
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from partita.arrays.engine import Engine
 from partita.training.phases import PHASES
-from partita.training.rules import EFFORTS, Request
+from partita.training.rules import EFFORTS
+from partita.units.layer import UNITS
+
+SETTINGS = (
+    "method", "k", "n_chains", "batch_size", "optimizer", "learning_rate", "momentum", "l1", "l2",
+    "centered", "schedule", "n_iter", "effort",
+)  # fmt: skip
+"""The parameters that steer training."""
+
+HIDDEN_UNITS = {name: name for name in UNITS if name != "linear"} | {
+    "spin": "binary",
+    "gaussian": "linear",
+}
+"""The unit behind each value of ``hidden``."""
+
+
+@dataclass(repr=False, eq=False)
+class Parameters(BaseEstimator):
+    """What every estimator takes. ``RBM`` describes them."""
+
+    _: KW_ONLY
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    n_iter: int | str = "auto"
+    verbose: int = 0
+    random_state: Any = None
+    method: str = "auto"
+    k: int | str = "auto"
+    n_chains: int | str = "auto"
+    optimizer: str = "auto"
+    momentum: float | str = "auto"
+    schedule: str = "auto"
+    validation_fraction: float | str = "auto"
+    l1: float | str = "auto"
+    l2: float | str = "auto"
+    effort: str = "normal"
+    checkpoint: str | os.PathLike[str] | None = None
+    device: str = "cpu"
+    n_jobs: int | None = None
+
+    _is_clone = False
+
+    def __sklearn_clone__(self) -> Self:
+        """The clones of a search or a cross-validation are many runs with one ``checkpoint``."""
+        twin = super().__sklearn_clone__()
+        twin._is_clone = True
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = tags.input_tags.string = hasattr(self, "visible")
+        return tags
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TableParameters(Parameters):
+    """And what those take whose columns have types."""
+
+    visible: Any = "auto"
+    centered: bool | str = "auto"
+    scale: float | None = None
+    binarize: float | None = None
 
 
 class Allowed(NamedTuple):
@@ -55,7 +116,7 @@ ALLOWED: dict[str, Allowed] = {
     "n_iter": NATURAL.or_auto(),
     "verbose": Allowed("an integer or a boolean", lambda x: isinstance(x, Integral | np.bool_)),
     "random_state": _SEED,
-    "hidden": one_of("binary", "spin", "gaussian", "relu").or_auto(),
+    "hidden": one_of(*HIDDEN_UNITS).or_auto(),
     "method": one_of(*PHASES).or_auto(),
     "k": COUNT.or_auto(),
     "n_chains": COUNT.or_auto(),
@@ -90,20 +151,17 @@ def effort_of(estimator: Any) -> float:
     return EFFORTS.get(estimator.effort, 1.0)
 
 
-def request_of(estimator: Any) -> Request:
-    values = {field.name: getattr(estimator, field.name, "auto") for field in fields(Request)}
+def asked_of(estimator: Any) -> dict[str, Any]:
+    """The settings that the user gave, with ``effort`` as a factor on the work."""
+    values = {name: getattr(estimator, name, "auto") for name in SETTINGS}
     given = {name: np.asarray(value).item() for name, value in values.items() if not is_auto(value)}
-    given["effort"] = effort_of(estimator)
-    return Request(**given)
+    return given | {"effort": effort_of(estimator)}
 
 
 def engine_of(estimator: Any) -> Engine:
-    """All cores unless told otherwise; joblib's workers lower Numba's count to their share."""
     if estimator.device != "cpu":
         return torch_engine(str(estimator.device).removeprefix("torch:"))
-    n_jobs, cores = estimator.n_jobs, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())  # type: ignore[attr-defined]
-    n_jobs = -1 if n_jobs is None else int(n_jobs)
-    return Engine(n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs))
+    return Engine(int(estimator.n_jobs or -1))
 
 
 def torch_engine(device: str) -> Engine:
@@ -138,4 +196,22 @@ def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(
             "sample_weight is zero for every row: give at least one a non-zero weight."
         )
-    return np.broadcast_to(weights / weights.max(), (n_rows,))
+    return np.broadcast_to(weights / (1 if weights.max() < 2**53 else 2 * weights.max()), (n_rows,))
+
+
+def counts_in(weights: np.ndarray | None) -> np.ndarray | None:
+    """The weights, if they are whole numbers and so stand for repeated rows."""
+    return weights if weights is not None and (weights == np.floor(weights)).all() else None
+
+
+def to_json(parameters: dict[str, Any]) -> dict[str, Any]:
+    """JSON would turn the column numbers of a ``visible`` dict into text."""
+    if isinstance(parameters.get("visible"), dict):
+        return parameters | {"visible": {"pairs": list(parameters["visible"].items())}}
+    return parameters
+
+
+def from_json(stored: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(stored.get("visible"), dict):
+        return stored | {"visible": dict(map(tuple, stored["visible"]["pairs"]))}
+    return stored

@@ -4,26 +4,15 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
 from partita.data.console import printable
+from partita.training.run import Run
 
 _BAR = "{percentage:3.0f}%  {bar:30} {remaining} left"
 _LONGEST_SILENCE = 0.2  # As a share of the run, where there is no bar.
-
-
-class Progress(Protocol):
-    """How far a run is. ``history`` has "training", "validation" and "event" for each stage."""
-
-    position: int
-    n_updates: int
-    epochs: float
-    history: list[dict[str, Any]]
-
-
-State = TypeVar("State", bound=Progress)
 
 
 def say(text: str) -> None:
@@ -39,7 +28,7 @@ def describe(choices: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def shown(states: Iterator[State]) -> Iterator[State]:
+def shown(states: Iterator[Run]) -> Iterator[Run]:
     """Pass the states through, showing each."""
     is_log = not (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
     last, reported = None, 0.0

@@ -1,7 +1,6 @@
 """The restricted Boltzmann machine as a scikit-learn estimator."""
 
-import os
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,28 +8,34 @@ import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
-from partita.arrays.engine import Engine, Random
+from partita.arrays.engine import Random
+from partita.arrays.functions import softplus
 from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows, split_gaps
+from partita.backends.array.bipartite import Bipartite
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows
 from partita.estimators import parameters, scoring, terms
-from partita.estimators.density import DensityEstimator
-from partita.estimators.fitted import Fitted
+from partita.estimators.base import Estimator, note_features
 from partita.estimators.terms import Terms
-from partita.models import layered as rbm
-from partita.models.layered import ascent, neighbours
-from partita.models.layered.generic import GenericRBM
-from partita.partition.marginal import Gaps
+from partita.models.layered import exact
+from partita.models.layered.model import Layered
+from partita.models.layered.start import start_from_data
 from partita.training import rules
-from partita.training.rules import Request
 from partita.units.layer import Layer
 from partita.units.site import Site
 
 _BYTES_PER_WEIGHT = 40  # Both layouts, the optimiser's moments, the average and the best so far.
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
+@dataclass(repr=False, eq=False)
+class RBMParameters(parameters.TableParameters):
+    n_components: int | str = "auto"
+    _: KW_ONLY
+    hidden: str = "binary"
+
+
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Estimator):
     """A restricted Boltzmann machine, trained by maximum likelihood.
 
     p(v) = sum_h exp(b . v + c . h + v W h) / Z for discrete units. What is left at "auto" is
@@ -50,7 +55,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     random_state : int, generator or None
     visible : str, list or dict
         "auto", "binary", "spin", "categorical" or "gaussian", for all columns or for each.
-    hidden : {"binary", "spin", "gaussian", "relu"}
+    hidden : {"binary", "spin", "gaussian", "relu", "drelu"}
     method : {"auto", "cd", "pcd", "replay", "pt", "ptt", "exact"}
         The negative phase: contrastive divergence, persistent chains, a replay buffer,
         parallel tempering, parallel trajectory tempering, or enumeration.
@@ -88,6 +93,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         b and c, in the plain, uncentred parametrisation.
     variance_ : ndarray of shape (n_statistics,)
         A Gaussian column's variance given the hidden units; NaN for the others.
+    hidden_shape_ : ndarray of shape (3, n_components), or (0, n_components)
+        Each dReLU unit's precision above 0, its precision below 0, and its kink.
     encoding_ : Encoding
         The columns' types and labels.
     settings_ : dict
@@ -95,59 +102,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
     history_ : list of dict
         One entry a stage of ``fit``: log-likelihoods, hyperparameters and any event.
     """
-
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-        visible: Any = "auto",
-        hidden: str = "binary",
-        method: str = "auto",
-        k: int | str = "auto",
-        n_chains: int | str = "auto",
-        optimizer: str = "auto",
-        momentum: float | str = "auto",
-        schedule: str = "auto",
-        validation_fraction: float | str = "auto",
-        centered: bool | str = "auto",
-        l1: float | str = "auto",
-        l2: float | str = "auto",
-        effort: str = "normal",
-        scale: float | None = None,
-        binarize: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.verbose = verbose
-        self.random_state = random_state
-        self.visible = visible
-        self.hidden = hidden
-        self.method = method
-        self.k = k
-        self.n_chains = n_chains
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.schedule = schedule
-        self.validation_fraction = validation_fraction
-        self.centered = centered
-        self.l1 = l1
-        self.l2 = l2
-        self.effort = effort
-        self.scale = scale
-        self.binarize = binarize
-        self.checkpoint = checkpoint
-        self.device = device
-        self.n_jobs = n_jobs
 
     @classmethod
     def from_weights(
@@ -158,6 +112,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         *,
         variance: Any = 1.0,
         n_states: Any = None,
+        hidden_shape: Any = None,
         **params: Any,
     ) -> Self:
         """A fitted model with these parameters, in the precision of ``weights``.
@@ -170,17 +125,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
             For Gaussian columns, whose own energy is v**2 / (2 variance) - b v.
         n_states : int or list, optional
             For categorical columns, each of which takes that many rows of ``weights``.
+        hidden_shape : array like ``hidden_shape_``, optional
         **params
             The estimator's parameters. ``visible`` is "binary" unless it is given.
         """
         weights = check_array(weights, dtype=[np.float64, np.float32], input_name="weights")
         self = cls(**{"n_components": weights.shape[1], **params})
-        parameters.check(self.get_params(deep=False))
+        self._check_parameters()
         encoding = Encoding.of_kinds(
             self.visible, len(weights), n_states, self.scale, self.binarize
         )
-        given = Terms(weights, visible_bias, hidden_bias, variance, 0.0)
-        self._adopt_given(self._model_in(given, encoding), encoding)
+        given = Terms(weights, visible_bias, hidden_bias, variance, hidden_shape)
+        self._adopt(self._model_in(given, encoding, self.hidden), encoding, None)
         return self
 
     @property
@@ -212,6 +168,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         return self._terms.variance
 
     @property
+    def hidden_shape_(self) -> np.ndarray:
+        return self._terms.hidden_shape
+
+    @property
     def n_components_(self) -> int:
         return self._model.hidden.size
 
@@ -222,23 +182,24 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         return np.asarray(features)
 
     def _features(self, X: Any) -> LazyRows:
-        matrix, single = self._encode(X), getattr(X, "dtype", None) == np.float32
-        model, dtype = (self._model, np.float32) if single else (self._precise, np.float64)
+        fitted, matrix, single = self._ready, self._encode(X), getattr(X, "dtype", 0) == np.float32
+        backend, dtype = (
+            (self._model.backend, np.float32) if single else (self._precise, np.float64)
+        )
 
         def compute(rows: Any) -> np.ndarray:
             states, free = split_gaps(matrix[rows])
-            means = model.engine.to_numpy(model.hidden_means(states)).astype(dtype, copy=False)
-            for row in scoring.gappy_rows(free):
-                assert free is not None
-                means[row] = Gaps(self._precise, states[row], free[row]).hidden_mean()
+            means = backend.engine.to_numpy(backend.hidden_means(states)).astype(dtype, copy=False)
+            for places, clamp in fitted.clamps(states, free):
+                means[places] = clamp.hidden_mean()
             return 2 * means - 1 if self._has_spins else means
 
-        shape = matrix.shape[0], model.hidden.size
-        return LazyRows(shape, np.dtype(dtype), compute, model.row_footprint)
+        shape = matrix.shape[0], backend.hidden.size
+        return LazyRows(shape, np.dtype(dtype), compute, backend.costs.row_size)
 
     def inverse_transform(self, H: Any) -> Any:
         """E[v | h] in the user's scale; a labelled column gives its likeliest label."""
-        means = self._precise.visible_means(self._hidden_states(H))
+        means = self._precise.visible.mean(self._precise.visible_field(self._hidden_states(H)))
         return self.encoding_.decode_means(self._model.engine.to_numpy(means))
 
     def energy(self, V: Any, H: Any) -> np.ndarray:
@@ -246,18 +207,29 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         states, hidden = self._complete_rows(V, "energy"), self._hidden_states(H)
         if states.shape[0] != len(hidden):
             raise ValueError(f"V has {states.shape[0]} rows, but H has {len(hidden)}.")
-        model = self._model.in_double()
-        parts = [
-            model.joint_energy(rows, hidden[chunk])
-            for chunk, rows, _ in scoring.row_chunks(model, states)
-        ]
-        energies = np.concatenate([model.engine.to_numpy(part) for part in parts])
+        backend, energies = self._precise.in_double(), np.empty(len(hidden))
+        for chunk, rows, _ in scoring.row_chunks(self._ready, states):
+            own, field = backend.floats(hidden[chunk]), backend.hidden_field(rows)
+            above = backend.hidden.energy(own, field) + backend.hidden.fixed_energy(own)
+            energies[chunk] = backend.engine.to_numpy(
+                backend.visible.energy(backend.floats(rows)) + above
+            )
         return energies + self._energy_shift - self.encoding_.log_emission(V)
 
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
         """sum_i log p(v_i | all other columns) for each row, which needs no log Z."""
-        model = self._discrete("pseudo_likelihood").in_double()
-        return self._pseudo_likelihood(X, partial(neighbours.pseudo_likelihood, model))
+        backend, visible = self._discrete("pseudo_likelihood"), self._model.visible
+
+        def of_states(states: Any) -> np.ndarray:
+            gains = backend.log_gains(backend.engine.on_host(states))
+            if not visible.is_binary:
+                gains = np.logaddexp.reduceat(gains, visible.bounds[:-1], axis=1)
+            # A one-hot site's gains include staying as it is; a binary site's do not.
+            return -np.where(visible.binary[visible.bounds[:-1]], softplus(gains), gains).sum(
+                axis=1
+            )
+
+        return self._pseudo_likelihood(X, of_states)
 
     def mutation_effects(self, sequence: Any) -> pd.DataFrame:
         """log p(mutant) - log p(sequence) for every change of one column.
@@ -270,13 +242,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         -------
         DataFrame with a row for each column of the data and a column for each label.
         """
-        model, encoding = self._discrete("mutation_effects"), self.encoding_
+        backend, encoding = self._discrete("mutation_effects"), self.encoding_
         if encoding.groups:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
         state = encoding.encode_given(list(sequence) if isinstance(sequence, str) else sequence)
         if len(state) != 1 or np.isnan(state).any():
             raise ValueError("mutation_effects takes one sequence, with no missing value.")
-        gains, effects = neighbours.log_gains(model, state)[0], {}
+        gains, effects = backend.log_gains(state)[0], {}
         for column, kind in zip(
             encoding.names or range(encoding.n_features), encoding.kinds, strict=True
         ):
@@ -289,12 +261,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         return pd.DataFrame.from_dict(effects, orient="index")
 
     @property
-    def _model(self) -> GenericRBM:
+    def _model(self) -> Layered:
         return self._ready.model  # type: ignore[return-value]
 
     @property
-    def _precise(self) -> GenericRBM:
-        return self._ready.precise  # type: ignore[return-value]
+    def _precise(self) -> Bipartite:
+        return self._ready.precise.backend
 
     @property
     def _has_spins(self) -> bool:
@@ -320,65 +292,67 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
         hidden = "binary" if parameters.is_auto(self.hidden) else self.hidden
         return {"n_components": self.n_components_, "hidden": hidden}
 
-    def _infer_encoding(self, X: Any) -> Encoding:
-        return Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize)
-
     def _may_group_columns(self) -> bool:
         return parameters.is_auto(self.visible) and self.method != "exact"
 
-    def _layers(
-        self, encoding: Encoding, n_hidden: int, engine: Engine, hidden: str
-    ) -> tuple[Layer, Layer]:
-        site = Site(hidden) if hidden in ("gaussian", "relu") else Site("binary")  # type: ignore[arg-type]
+    def _layers(self, encoding: Encoding, n_hidden: int, hidden: str) -> tuple[Layer, Layer]:
+        engine, site = (
+            parameters.engine_of(self),
+            Site(parameters.HIDDEN_UNITS.get(hidden, "binary")),
+        )
         return Layer(encoding.sites, engine), Layer([site] * n_hidden, engine)
 
     def _start_model(
-        self, encoding: Encoding, rows: Rows, request: Request, random: Random
-    ) -> GenericRBM:
+        self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
+    ) -> Layered:
         n_hidden = self.n_components
         if isinstance(n_hidden, str):
-            n_hidden = rules.hidden_size(
-                rows,
-                request,
-                "gaussian" not in encoding.kinds,
-                self.hidden not in ("gaussian", "relu"),
-            )
+            visible, unit = self._layers(encoding, 1, self.hidden)
+            n_hidden = rules.hidden_size(rows, asked, visible.is_discrete, unit.is_discrete)
         require_memory((rows.width, n_hidden), _BYTES_PER_WEIGHT, "Training this model")
-        layers = self._layers(encoding, n_hidden, parameters.engine_of(self), self.hidden)
-        return rbm.start_from_data(
-            *layers, rows.moments, rows.effective_size, request.n_iter is None, random
-        )
+        layers, is_long = self._layers(encoding, n_hidden, self.hidden), "n_iter" not in asked
+        return start_from_data(*layers, rows.moments, rows.effective_size, is_long, random)
 
     def _model_arrays(self) -> dict[str, np.ndarray]:
-        names = "weights", "visible_bias", "hidden_bias", "precision"
-        return {name: self._model.engine.to_numpy(getattr(self._model, name)) for name in names}
+        return terms.arrays_of(self._model)
 
     def _model_from(
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
-    ) -> GenericRBM:
-        weights, engine = arrays["weights"], parameters.engine_of(self)
-        visible, hidden = self._layers(encoding, weights.shape[1], engine, settings["hidden"])
-        biases = arrays["visible_bias"], arrays["hidden_bias"], arrays["precision"]
-        model = rbm.assemble(visible, hidden, weights, *biases)
-        if not (visible.is_discrete or hidden.is_discrete) and ascent.coupling(model)[0][-1] >= 1:
+    ) -> Layered:
+        visible, hidden = self._layers(encoding, arrays["weights"].shape[1], settings["hidden"])
+        below = np.vstack([arrays["visible_bias"], arrays["precision"]])[: 1 + visible.n_shapes]
+        above = np.vstack(
+            [arrays["hidden_bias"], arrays.get("hidden_shape", hidden.first_table()[1:])]
+        )
+        if len(above) != 1 + hidden.n_shapes:
+            raise ValueError(
+                f"hidden_shape needs {hidden.n_shapes} rows for {settings['hidden']} units."
+            )
+        model = Layered.of(visible, hidden, arrays["weights"], below, above)
+        if not np.isfinite(model.engine.to_numpy(model.hidden.spread())).all():
+            raise ValueError("The precisions in hidden_shape must be positive.")
+        if (
+            not (visible.is_discrete or hidden.is_discrete)
+            and exact.coupling(model.backend)[0][-1] >= 1
+        ):
             raise ValueError(
                 "Z is infinite, or may be: with real units on both sides, the largest singular "
                 "value of the weights, each row times its column's spread, must be under 1."
             )
         return model
 
-    def _change_terms(self, **changes: Any) -> None:
-        if self.encoding_.groups:
+    def _change_terms(self, encoding: Encoding | None = None, **changes: Any) -> None:
+        encoding, fitted = encoding or self.encoding_, self._ready
+        if encoding.groups:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
-        self._set_terms(self._terms._replace(**changes), self.encoding_)
+        model = self._model_in(self._terms._replace(**changes), encoding, self.settings_["hidden"])
+        self._fitted, self._stream = replace(fitted.with_model(model), encoding=encoding), None
+        self.encoding_ = encoding
+        note_features(self, encoding)
 
-    def _set_terms(self, given: Terms, encoding: Encoding) -> None:
-        self._adopt(Fitted(self._model_in(given, encoding), encoding, self._ready.seed))
-
-    def _model_in(self, given: Terms, encoding: Encoding) -> GenericRBM:
-        checked, spins = terms.checked(given, encoding), self.hidden == "spin"
-        arrays = terms.in_model_terms(checked, encoding, spins)
-        return self._model_from(arrays, encoding, {"hidden": self.hidden})
+    def _model_in(self, given: Terms, encoding: Encoding, hidden: str) -> Layered:
+        arrays = terms.in_model_terms(terms.checked(given, encoding), encoding, hidden == "spin")
+        return self._model_from(arrays, encoding, {"hidden": hidden})
 
     def _hidden_states(self, H: Any) -> np.ndarray:
         n_hidden = self.n_components_
@@ -389,10 +363,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityEstimator):
             )
         return (hidden + 1) / 2 if self._has_spins else hidden
 
-    def _discrete(self, verb: str) -> GenericRBM:
-        if not self._model.is_discrete:
+    def _discrete(self, verb: str) -> Bipartite:
+        if not self._model.visible.is_discrete:
             raise ValueError(f"{verb} needs discrete columns, and this model has Gaussian ones.")
-        return self._precise
+        return self._precise.in_double()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

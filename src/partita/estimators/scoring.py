@@ -1,21 +1,33 @@
 """Each row's unnormalised log-probability, with gaps summed out and grey levels averaged."""
 
+import math
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from partita.arrays.functions import chunks
 from partita.arrays.rows import Rows, binarised, has_grey, split_gaps
-from partita.models.model import Model
-from partita.partition.checked import Evidence
-from partita.partition.marginal import Gaps
-from partita.partition.survey import distinct_rows_bound
+from partita.estimators import parameters
+from partita.estimators.fitted import Fitted
+from partita.partition.estimate import SIGMAS, Estimate, UnreliableEstimateError
+from partita.partition.survey import distinct_energies_bound
 
 N_BINARISATIONS = 8
-_TYPICAL_ROWS, _STARTS, _BOUND_ROWS, _BOUND_CELLS = 1024, 128, 20_000, 1 << 25
+_WITNESS_ROWS, _WITNESS_CELLS = 20_000, 1 << 23
+_GREY_NOTE = (
+    "Values between 0 and 1 are read as probabilities: the score is the mean log-likelihood of "
+    f"{N_BINARISATIONS} fixed binarisations, and not a density of the grey levels."
+)
+
+
+class GreyLevelsWarning(UserWarning):
+    """A score is a mean over binarisations."""
 
 
 class Masses(NamedTuple):
@@ -27,14 +39,10 @@ class Masses(NamedTuple):
     has_grey: bool
 
 
-def row_chunks(model: Model, matrix: Any) -> Iterator[tuple[slice, Any, Any]]:
+def row_chunks(fitted: Fitted, matrix: Any) -> Iterator[tuple[slice, Any, Any]]:
     """Chunks of rows, with their gaps split off."""
-    for chunk in chunks(matrix.shape[0], model.row_footprint):
+    for chunk in chunks(matrix.shape[0], fitted.model.costs.row_size):
         yield chunk, *split_gaps(matrix[chunk])
-
-
-def gappy_rows(free: np.ndarray | None) -> np.ndarray:
-    return np.empty(0, int) if free is None else np.flatnonzero(free.any(axis=1))
 
 
 def over_binarisations(
@@ -52,42 +60,98 @@ def over_binarisations(
     return results[0] + np.mean([result - results[0] for result in results], axis=0)
 
 
-def log_masses(model: Model, matrix: Any, binary: np.ndarray) -> Masses:
-    n_rows = matrix.shape[0]
+def log_masses(fitted: Fitted, matrix: Any, averages_grey: bool = True) -> Masses:
+    n_rows, binary = matrix.shape[0], fitted.model.visible.binary
     found, complete, any_grey = np.zeros((2, n_rows)), np.ones(n_rows, bool), False
-    for chunk, states, free in row_chunks(model, matrix):
-        if has_grey(states, binary):
-            found[:, chunk] = over_binarisations(partial(_masses, model, free=free), states, binary)
+    for chunk, states, free in row_chunks(fitted, matrix):
+        if averages_grey and has_grey(states, binary):
+            found[:, chunk] = over_binarisations(
+                partial(_masses, fitted, free=free), states, binary
+            )
             complete[chunk], any_grey = False, True
         else:
-            _masses(model, states, free, found[:, chunk])
-            complete[chunk][gappy_rows(free)] = False
+            _masses(fitted, states, free, found[:, chunk])
+            complete[chunk] = free is None or ~free.any(axis=1)
     return Masses(found[0], found[1], complete, any_grey)
 
 
-def _masses(model: Model, states: Any, free: Any, out: np.ndarray | None = None) -> np.ndarray:
+def _masses(fitted: Fitted, states: Any, free: Any, out: np.ndarray | None = None) -> np.ndarray:
     """A row of log-masses, and a row of their errors."""
     masses = np.zeros((2, states.shape[0])) if out is None else out
-    np.negative(model.engine.to_numpy(model.energy(states)), out=masses[0])
-    for row in gappy_rows(free):
-        masses[:, row] = Gaps(model, states[row], free[row]).log_mass()
+    np.negative(fitted.model.engine.to_numpy(fitted.precise.energy(states)), out=masses[0])
+    for rows, clamp in fitted.clamps(states, free):
+        if not (found := clamp.log_mass()).reliable:
+            raise UnreliableEstimateError(found, -math.inf, math.inf, "The sum over a row's gaps")
+        masses[0, rows], masses[1, rows] = found.value, found.stderr
     return masses
 
 
-def evidence_from(model: Model, matrix: Any, binary: np.ndarray) -> Evidence:
-    """What rows tell of log Z: their means, their likeliest members, and a certain bound."""
-    random = model.engine.random(0)
-    count = int(np.clip(_BOUND_CELLS // model.width, _STARTS, _BOUND_ROWS))
-    states, _, free = (
-        Rows(matrix, binary).at_most(count, random.host).take(slice(None), random.host)
+def log_likelihoods(
+    fitted: Fitted, matrix: Any, emission: Any, effort: float, energy_shift: float
+) -> tuple[np.ndarray, np.ndarray, Estimate]:
+    """Each row's log-likelihood, its error from annealed gaps, and the log Z behind them."""
+    masses, kept = log_masses(fitted, matrix), fitted.estimate
+    if masses.has_grey:
+        warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=4)
+    if kept.method == "exact" if kept else fitted.is_cheap_to_enumerate:
+        log_z = kept or fitted.log_partition(effort)
+    else:
+        is_discrete = fitted.model.visible.is_discrete
+        bound = distinct_energies_bound(-masses.values[masses.complete & is_discrete])
+        log_z = fitted.log_partition_for(witnesses(fitted, matrix, masses.values), bound, effort)
+    values = masses.values + emission
+    if not log_z.reliable:
+        mean = float(values.mean())
+        raise UnreliableEstimateError(
+            log_z.plus(-energy_shift), mean - log_z.upper, mean - log_z.lower
+        )
+    return values - log_z.value, masses.stderr, log_z
+
+
+def witnesses(fitted: Fitted, matrix: Any, log_masses: np.ndarray | None = None) -> Any:
+    """Rows as states that may show a mode: a random choice, and the likeliest."""
+    model, random = fitted.model, fitted.model.engine.random(0)
+    rows, count = (
+        Rows(matrix, model.visible.binary),
+        min(_WITNESS_ROWS, 64 + _WITNESS_CELLS // matrix.shape[1]),
     )
-    if free is not None:
-        states = model.step(states, random, 10, free)
-    likeliest = np.argsort(model.engine.to_numpy(model.energy(states)))[:_STARTS]
-    anywhere = random.host.permutation(states.shape[0])[:_TYPICAL_ROWS]
-    starts = states[np.concatenate([likeliest, anywhere[:_STARTS]])]
-    return Evidence(
-        states[anywhere], model.engine.asarray(starts), distinct_rows_bound(model, states)
+    if len(rows) > count:
+        likeliest: Any = [] if log_masses is None else np.argpartition(log_masses, -32)[-32:]
+        chosen = np.union1d(likeliest, random.host.choice(len(rows), count, replace=False))
+        rows = rows.subset(chosen.astype(int))
+    states, _, free = rows.take(slice(None), random.host)
+    if free is None:
+        return states
+    return model.step(model.ladder().draw_base(len(free), random, states, free), random, 10, free)
+
+
+def mean_of(values: np.ndarray, sample_weight: Any) -> tuple[float, float]:
+    """The weighted mean, and its standard error over the rows; whole weights count as repeats."""
+    weights = parameters.weights_of(sample_weight, len(values))
+    counts = np.ones(len(values)) if weights is None else parameters.counts_in(weights)
+    weights = np.ones(len(values)) if weights is None else weights
+    mean, shares = float(np.average(values, weights=weights)), weights / weights.sum()
+    squares = shares**2 if counts is None else shares / counts.sum()
+    if squares.sum() >= 1:
+        return mean, math.inf
+    return mean, math.sqrt(squares @ (values - mean) ** 2 / (1 - squares.sum()))
+
+
+def summary(
+    values: np.ndarray, stderr: np.ndarray, log_z: Estimate, sample_weight: Any
+) -> Estimate:
+    """The mean log-likelihood, with the bounds of log Z widened by the error of annealed gaps."""
+    mean, row_stderr = mean_of(values, sample_weight)
+    found = replace(log_z.negated().plus(log_z.value + mean), row_stderr=row_stderr)
+    if not stderr.any():
+        return found
+    weights = parameters.weights_of(1 if sample_weight is None else sample_weight, len(values))
+    assert weights is not None
+    # Equal rows share their error, so it does not average out among them.
+    gaps = float(np.linalg.norm(pd.Series(stderr * weights).groupby(values).sum()) / weights.sum())
+    lower, upper = found.lower - SIGMAS * gaps, found.upper + SIGMAS * gaps
+    return replace(
+        found, stderr=math.hypot(found.stderr, gaps), lower=lower, upper=upper, method="ais"
     )
 
 

@@ -3,12 +3,12 @@
 The model's statistics are ``user's @ matrix + shift``, and a hidden spin s is (s + 1) / 2.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from partita.encoding.encoding import Encoding
-from partita.models.layered.generic import GenericRBM
+from partita.models.layered.model import Layered
 
 
 class Terms(NamedTuple):
@@ -18,12 +18,20 @@ class Terms(NamedTuple):
     visible_bias: np.ndarray
     hidden_bias: np.ndarray
     variance: np.ndarray
-    energy_shift: float
+    hidden_shape: Any
+    energy_shift: float = 0.0
 
 
-def in_user_terms(model: GenericRBM, encoding: Encoding, spin_hidden: bool) -> Terms:
-    parts = model.weights, model.visible_bias, model.hidden_bias, model.precision
-    weights, visible, hidden, precision = map(model.engine.to_numpy, parts)
+def arrays_of(model: Layered) -> dict[str, np.ndarray]:
+    """The parameters over the encoded columns, as the model file holds them."""
+    weights, below, above = map(model.engine.to_numpy, model.parts)
+    precision = below[1] if len(below) > 1 else 0 * below[0]
+    own = {"weights": weights, "visible_bias": below[0], "hidden_bias": above[0]}
+    return own | {"precision": precision, "hidden_shape": above[1:]}
+
+
+def in_user_terms(model: Layered, encoding: Encoding, spin_hidden: bool) -> Terms:
+    weights, visible, hidden, precision, shape = arrays_of(model).values()
     matrix, shift = encoding.affine()
     slope, offset = (0.5, 0.5) if spin_hidden else (1.0, 0.0)
     visible = visible + offset * weights.sum(axis=1, dtype=np.float64)
@@ -35,10 +43,11 @@ def in_user_terms(model: GenericRBM, encoding: Encoding, spin_hidden: bool) -> T
         matrix @ (visible - precision * shift),
         slope * (hidden + shift @ weights),
         1 / np.where(user_precision > 0, user_precision, np.nan),
+        shape.copy(),
     )
     for array in arrays:
         array.flags.writeable = False
-    return Terms(arrays[0], arrays[1], arrays[2], arrays[3], float(constant + log_jacobian))
+    return Terms(*arrays, float(constant + log_jacobian))
 
 
 def in_model_terms(terms: Terms, encoding: Encoding, spin_hidden: bool) -> dict[str, np.ndarray]:
@@ -49,7 +58,8 @@ def in_model_terms(terms: Terms, encoding: Encoding, spin_hidden: bool) -> dict[
     weights = terms.weights / (slope * scale[:, None])
     precision = np.nan_to_num(1 / (terms.variance * scale**2))
     visible = terms.visible_bias / scale + precision * shift - offset * weights.sum(axis=1)
-    return {
+    shape = {} if terms.hidden_shape is None else {"hidden_shape": terms.hidden_shape}
+    return shape | {
         "weights": weights.astype(dtype),
         "visible_bias": visible,
         "hidden_bias": terms.hidden_bias / slope - shift @ weights,
@@ -72,9 +82,12 @@ def checked(given: Terms, encoding: Encoding) -> Terms:
                 f"weights has shape {given.weights.shape}, as visible x hidden, but {name} has "
                 f"{len(vector)} entries and the columns make {len(real)} statistics."
             )
+    shape = given.hidden_shape
+    if shape is not None and np.shape(shape := np.asarray(shape, float))[1:] != (n_hidden,):
+        raise ValueError(f"hidden_shape must have a column for each of {n_hidden} hidden units.")
     variance = np.where(real, given.variance, np.nan)
     if not all(np.isfinite(x).all() for x in (given.weights, *vectors.values())):
         raise ValueError("The weights and biases must be finite, with no NaN.")
     if not (np.isfinite(variance) & (variance > 0))[real].all():
         raise ValueError("variance must be positive and finite.")
-    return Terms(given.weights, vectors["visible_bias"], vectors["hidden_bias"], variance, 0.0)
+    return Terms(given.weights, vectors["visible_bias"], vectors["hidden_bias"], variance, shape)

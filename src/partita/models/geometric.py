@@ -67,9 +67,6 @@ class Geometric:
             terms = engine.xp.where(engine.asarray(free), terms, clamped)
         return row_sums(terms)
 
-    def base_log_density(self, states: Array) -> Array:
-        return -self.base_energy(states) - self.base_log_partition()
-
     def base_energy(self, states: Array) -> Array:
         return row_sums(self.base.energies(self.model.floats(states)))
 

@@ -1,14 +1,15 @@
 """What the trainer, the samplers and the estimators of log Z ask of a model."""
 
-from collections.abc import Iterator
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from partita.arrays.ascent import Rule
 from partita.arrays.engine import Engine, Random
 from partita.arrays.functions import Array
-from partita.arrays.rows import Batch, Batches
+from partita.arrays.rows import Batch
+from partita.backends.common import Costs, Parts
+from partita.models.weights import Dense
+from partita.units.layer import Layer
 
 
 class Ladder(Protocol):
@@ -19,8 +20,6 @@ class Ladder(Protocol):
 
     def base_log_partition(self, states: Array = None, free: Array = None) -> Array:
         """log Z at beta = 0, for each clamped row if there are any."""
-
-    def base_log_density(self, states: Array) -> Array: ...
 
     def draw_base(
         self, count: int, random: Random, states: Array = None, free: Array = None
@@ -43,50 +42,23 @@ class Ladder(Protocol):
 
 
 class Model(Protocol):
-    """p(x) = exp(-energy(x)) / Z."""
+    """p(x) = exp(-energy(x)) / Z, over the states of the ``visible`` layer."""
 
     engine: Engine
+    visible: Layer
+
+    @property
+    def costs(self) -> Costs: ...
 
     @property
     def parameters(self) -> Array:
         """All that training changes, step sizes included, as one vector. It may be a copy."""
 
-    @property
-    def width(self) -> int:
-        """The number of columns of a state."""
-
-    @property
-    def row_footprint(self) -> int:
-        """The numbers held for each row while its energy is computed."""
-
-    @property
-    def is_discrete(self) -> bool: ...
-
-    @property
-    def sweep_cost(self) -> float:
-        """Nominal seconds for one move of one chain: a count of work, and never a measurement."""
-
-    @property
-    def update_cost(self) -> float:
-        """Nominal seconds for the part of ``ascend`` that does not grow with the batch."""
-
-    @property
-    def search_cost(self) -> float:
-        """Nominal seconds to ``climb`` from all of ``search_starts``."""
-
-    @property
-    def exact_cost(self) -> float:
-        """Nominal seconds for ``exact_log_partition``; infinite if there is no such thing."""
-
-    @property
-    def exact_gradient_cost(self) -> float:
-        """The same for the exact gradient."""
-
-    @property
-    def exact_mean_cost(self) -> float: ...
-
     def with_parameters(self, parameters: Array) -> Self:
         """A model of the same shape, with a copy of these parameters."""
+
+    def for_scoring(self) -> "Model":
+        """This model in a form whose energy for a row does not depend on the other rows."""
 
     def energy(self, states: Array) -> Array:
         """In double precision, with whatever can be summed out summed out."""
@@ -95,55 +67,62 @@ class Model(Protocol):
         """MCMC moves that leave the model, or its conditional given the clamp, unchanged."""
 
     def ladder(self, states: Array = None) -> Ladder:
-        """Temperatures from a base that resembles these states."""
+        """Temperatures from a base that resembles these states, or else from a broad one."""
 
-    def search_starts(self, random: Random) -> Iterator[Array]:
-        """Batches of states from which to look for modes that data may not show."""
+    def scatter(self, states: Array, random: Random) -> Array:
+        """Starts for a search for modes: these states disturbed, from slightly to wholly."""
 
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         """A state in the mode above each row, and a certain lower bound on log Z from that mode."""
 
-    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple["Model", float]:
-        """The model of one row's free cells, and what to add to its log Z for the row's mass."""
 
-    def hidden_means(self, states: Array) -> Array:
-        """E[h | x], with no columns if nothing is hidden."""
+class Learnable(Model, Protocol):
+    """What the optimiser needs as well."""
 
-    def exact_mean(self) -> Array:
-        """E[x]."""
+    updater: Any
+    """The back end's own updates, if it has them for these layers."""
+
+    @property
+    def hidden(self) -> Layer | None:
+        """The layer on the weights' other side: None if that is ``visible``, or there are none."""
+
+    @property
+    def structure(self) -> Dense: ...
+
+    @property
+    def parts(self) -> Parts:
+        """Views of the parameters, to change in place before calling ``updated``."""
+
+    def gradient(self, data: Batch, fantasy: Batch | None) -> tuple[Parts, Array]:
+        """The sum of -dE/dparameters over the data less the fantasy, and the data's hidden mean.
+
+        Without a fantasy it is the exact gradient, with the data's gaps summed out.
+        """
+
+    def updated(self, fantasy: Batch | None, count: int) -> None: ...
+
+    def for_training(self) -> Self:
+        """A copy in the precision that trains fastest."""
+
+
+class Enumerable(Protocol):
+    """A model whose ``costs.exact`` is finite."""
 
     def exact_log_partition(self) -> float: ...
 
     def exact_samples(self, count: int, random: Random) -> Array: ...
 
-    def start_ascent(self, mean: np.ndarray, centred: bool, smoothing: float) -> Any:
-        """The optimiser's memory. ``smoothing`` is each discrete state's pseudo-count a row."""
-
-    def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Any) -> None:
-        """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
-
-    def for_scoring(self) -> "Model":
-        """This model in a form whose energy for a row does not depend on the other rows."""
-
-    def fastest_copy(self) -> "Model":
-        """A copy in single precision, on the kernels if it can be."""
-
-    def for_exact_gradient(self) -> "Model":
-        """This model in a form whose ``ascend`` needs no fantasy."""
-
-    def weight_norms(self) -> tuple[float, float]:
-        """The sums of |w| and of w**2 over the penalised parameters."""
-
-    def has_diverged(self) -> bool: ...
+    def exact_mean(self) -> Array: ...
 
 
-class Unattended(Protocol):
-    """A model that can make many updates by CD or persistent CD in one call."""
+class Conditionable(Protocol):
+    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple[Any, float]:
+        """The model of one row's free cells, and what to add to its log Z for the row's mass."""
 
-    def ascend_through(
-        self, data: Batches, chains: Array, k: int, rules: list[Rule], memory: Any, random: Random
-    ) -> Array:
-        """For each batch, k steps of the chains and ``ascend``; return the chains.
 
-        Without ``chains``, they start at each batch.
-        """
+class Solvable(Model, Enumerable, Conditionable, Protocol):
+    """What the solver of log Z, samples and marginals takes."""
+
+
+class Trainable(Learnable, Solvable, Protocol):
+    """What a self-tuning run takes."""

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from partita.arrays.engine import Engine, Random
 from partita.arrays.functions import Array, chunks, logsumexp
 from partita.arrays.rows import Batch
+from partita.units.layer import Layer
 
-N_SEARCH_STARTS = 128
 _MOST_LOW_BITS = 12
 _BLOCK_STATES = 1 << 16
 
@@ -19,8 +19,9 @@ class Observed:
     """A state is numbered ``high * 2**low_bits + low``, and its first column is the lowest bit."""
 
     engine: Engine
+    visible: Layer
     dtype: Any
-    width: int
+    hidden = updater = None
 
     def floats(self, values: Array) -> Array:
         """``values`` as a dense array in the model's precision."""
@@ -33,15 +34,8 @@ class Observed:
     def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple[Any, float]:
         raise NotImplementedError
 
-    def hidden_means(self, states: Array) -> Array:
-        return self.floats(np.empty((states.shape[0], 0)))
-
-    def for_exact_gradient(self) -> Self:
-        return self
-
-    def search_starts(self, random: Random) -> Iterator[Array]:
-        densities = np.linspace(0, 1, N_SEARCH_STARTS)[:, None]
-        yield self.floats(random.host.random((N_SEARCH_STARTS, self.width)) < densities)
+    def scatter(self, states: Array, random: Random) -> Array:
+        return disturbed(self.visible, self.floats(states), random)
 
     def exact_log_partition(self) -> float:
         return float(logsumexp(self._high_log_masses()))
@@ -61,18 +55,14 @@ class Observed:
             targets = which[rows] - chunk.start + random.host.random(len(rows))
             high, low = np.divmod(np.searchsorted(running[:-1], targets), block.shape[1])
             numbers[rows] = highs[chunk][high] * block.shape[1] + low
-        return self.floats(bits_of(numbers, self.width))
-
-    @property
-    def exact_mean_cost(self) -> float:
-        return self.exact_gradient_cost  # type: ignore[attr-defined]
+        return self.floats(bits_of(numbers, self.visible.size))
 
     def exact_mean(self) -> Array:
         return self.floats(self.exact_products().diagonal().copy())
 
     def exact_products(self) -> np.ndarray:
         """E[x x'], whose diagonal is E[x]."""
-        products, cut = np.zeros((self.width, self.width)), self._low_bits
+        products, cut = np.zeros((self.visible.size, self.visible.size)), self._low_bits
         top, total = -np.inf, 0.0
         for _, low, high, block in self._blocks():
             previous, top = top, max(top, block.max())
@@ -89,7 +79,7 @@ class Observed:
         """Every state, weighted by its probability."""
         masses = np.concatenate([block.ravel() for *_, block in self._blocks()])
         return Batch(
-            bits_of(np.arange(len(masses)), self.width), np.exp(masses - logsumexp(masses))
+            bits_of(np.arange(len(masses)), self.visible.size), np.exp(masses - logsumexp(masses))
         )
 
     def completed(self, data: Batch) -> Batch:
@@ -108,7 +98,7 @@ class Observed:
 
     @property
     def _low_bits(self) -> int:
-        return min(_MOST_LOW_BITS, (self.width + 1) // 2)
+        return min(_MOST_LOW_BITS, (self.visible.size + 1) // 2)
 
     def _high_log_masses(self) -> np.ndarray:
         return np.concatenate([logsumexp(block) for *_, block in self._blocks()])
@@ -116,11 +106,24 @@ class Observed:
     def _blocks(
         self, highs: np.ndarray | None = None
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-        low, high_bits = _all_bits(self._low_bits), self.width - self._low_bits
+        low, high_bits = _all_bits(self._low_bits), self.visible.size - self._low_bits
         highs = np.arange(1 << high_bits) if highs is None else highs
         for chunk in chunks(len(highs), len(low), _BLOCK_STATES):
             high = bits_of(highs[chunk], high_bits)
             yield chunk, low, high, self.block_log_masses(low, high)
+
+
+def disturbed(layer: Layer, states: Array, random: Random) -> Array:
+    """The states with a share of their sites redrawn: from 2% in the first to all in the last half.
+
+    Each row's new values lean its own way, from nearly all off to nearly all on.
+    """
+    count, host, asarray = states.shape[0], random.host, layer.engine.asarray
+    shares = np.geomspace(0.02, 50, count)[:, None]
+    redrawn = np.repeat(host.random((count, len(layer.sites))) < shares, layer.widths, axis=1)
+    field = host.uniform(-4, 4, (count, 1)) + host.standard_normal((count, layer.size), np.float32)
+    drawn = layer.draw(asarray(field, states.dtype), random)
+    return layer.engine.xp.where(asarray(redrawn), drawn, states)
 
 
 def bits_of(numbers: np.ndarray, width: int) -> np.ndarray:

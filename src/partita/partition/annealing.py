@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import logsumexp
 
 from partita.arrays import tasks
 from partita.arrays.engine import Engine, Random
-from partita.arrays.functions import Array
+from partita.arrays.functions import Array, logsumexp
 from partita.models.model import Ladder, Model
 
 _SEGMENTS = 16
@@ -40,6 +39,18 @@ class Route:
             self._refit(parts)
         return self
 
+    def extend(self, n_chains: int, random: Random) -> None:
+        """Add the chains of another pass of the same length."""
+        states, log_weights = self.states, self.log_weights
+        self.forward(n_chains, self.n_steps, random)
+        self.states = self.model.engine.joined([states, self.states])
+        self.log_weights = np.concatenate([log_weights, self.log_weights])
+
+    @property
+    def cost(self) -> float:
+        """Nominal seconds for the chains that it holds."""
+        return len(self.log_weights) * self.n_steps * self.model.costs.sweep
+
     def backward(self, states: Array, random: Random) -> np.ndarray:
         """Anneal back from true samples, whose mean weight is an unbiased estimate of 1 / Z."""
         _, parts = self._pass(states, self.schedule(self.n_steps)[::-1], random)
@@ -51,7 +62,7 @@ class Route:
 
     def _pass(self, states: Array, betas: np.ndarray, random: Random) -> tuple[Array, np.ndarray]:
         engine, n_chains = self.model.engine, states.shape[0]
-        blocks = tasks.blocks(n_chains, n_chains * len(betas) * self.model.sweep_cost)
+        blocks = tasks.blocks(n_chains, n_chains * len(betas) * self.model.costs.sweep)
         calls = [(self.ladder, engine, states[block], betas, random.key()) for block in blocks]
         ends, parts = zip(*tasks.run_all(_anneal_block, calls), strict=True)
         return engine.joined(list(ends)), np.hstack(parts)
@@ -87,6 +98,13 @@ def log_mean(log_weights: np.ndarray) -> tuple[float, float]:
     if len(log_weights) == 1:
         return value, np.inf
     return value, float(np.exp(log_weights - value).std(ddof=1) / np.sqrt(len(log_weights)))
+
+
+def effective_size(log_weights: np.ndarray) -> float:
+    """The number of equally weighted chains that would tell as much."""
+    if not np.isfinite(log_weights).any():
+        return 0.0
+    return float(np.exp(2 * logsumexp(log_weights) - logsumexp(2 * log_weights)))
 
 
 def resample(states: Array, log_weights: np.ndarray, count: int, random: Random) -> Array:

@@ -1,112 +1,122 @@
-"""log Z to a tolerance, with checks that can fail."""
+"""log Z to a tolerance: plan the routes, freeze them, measure afresh, and check the result."""
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import Array
-from partita.models.model import Model
 from partita.partition.annealing import log_mean, resample
 from partita.partition.estimate import SIGMAS, Estimate
-from partita.partition.survey import Survey, broad_route
+from partita.partition.search import follow_heavy_chains
+from partita.partition.survey import Survey
 
-# All costs are nominal seconds, a count of work.
-CHEAP_EXACT_COST = 2.0
-MAX_EXACT_COST = 120.0
-_PILOT_COST = 0.4
-_CHAINS = 256
-_CANDIDATES = 8
-_MAX_ROUNDS, _POPULATION_ROUNDS = 16, 3
+_FEWEST_CHAINS, _MAX_STATE_CELLS = 128, 1 << 27
+_MAX_ATTEMPTS, _MAX_ROUNDS = 8, 8
 _LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
-_MAX_STATE_CELLS = 1 << 27
+_PLANNING_SLACK = 2.2  # The error, in goals, from which the last pass can be sized.
 
 
-class Evidence(NamedTuple):
-    """What data, or the model's own samples, tell the estimate.
-
-    ``typical`` states shape the base, ``starts`` seed the search for modes, and ``bound`` is a
-    certain lower bound on log Z.
-    """
-
-    typical: Array = None
-    starts: Array = None
-    bound: float = -math.inf
-
-
-def exact(model: Model) -> Estimate:
-    require_enumerable(model.exact_cost, "The exact log Z")
-    return Estimate.exact(model.exact_log_partition())
-
-
-def require_enumerable(cost: float, what: str, limit: float = MAX_EXACT_COST) -> None:
-    if cost > limit:
-        raise ValueError(
-            f"{what} needs every state of the smaller layer, and this model has too many. "
-            "The limit is about 30 binary units in that layer for log Z, and 20 for the gradient."
-        )
-
-
-def single_pass(
-    model: Model, evidence: Evidence, n_chains: int, n_steps: int, random: Random
+def settle(
+    survey: Survey, tol: float, budget: float, random: Random, search: Callable[[Survey], None]
 ) -> Estimate:
-    """One forward pass with even temperatures. Most checks are not run, so it is not reliable."""
-    route = broad_route(model, evidence.typical, min(100, n_steps), random)
-    value, stderr = log_mean(route.forward(n_chains, n_steps, random).log_weights)
-    lower, upper = value - SIGMAS * stderr, value + SIGMAS * stderr
-    if evidence.bound > upper:
-        lower, upper = evidence.bound, math.inf
-    return Estimate(value, stderr, lower, upper, "ais", False)
+    """Work until the bounds are within ``tol`` and every check passes, in nominal seconds.
 
-
-def explore(model: Model, evidence: Evidence, random: Random) -> Survey:
-    """Pilot runs that fit a schedule and find the modes."""
-    n_steps = int(np.clip(_PILOT_COST / (_CHAINS * model.sweep_cost), 64, 2000))
-    route = broad_route(model, evidence.typical, n_steps // 4, random)
-    route.forward(_CHAINS // 2, n_steps // 2, random).forward(_CHAINS, n_steps, random)
-    survey = Survey(model, [route], evidence.bound, starts=evidence.starts)
-    survey.search(route.states[:64], _CANDIDATES, random)
-    return survey
-
-
-def settle(survey: Survey, tol: float, budget: float, random: Random) -> Estimate:
-    """Lengthen the routes until the bounds are within ``tol`` and every check passes.
-
-    Each round replaces the last. When the budget runs out first, the estimate still stands if
-    the checks pass and its standard error is within ``tol``.
+    When the budget runs out first, the estimate still stands if the checks pass and its standard
+    error is within ``tol``. ``search`` adds any routes that the survey still lacks.
     """
     tolerable = min(tol, _LARGEST_STDERR)
-    goal, floor = min(tol / SIGMAS, 0.8 * tolerable), -math.inf
-    # The pilots chose the routes, so their own weights would flatter them.
-    growth = _growth(survey, goal, least=1.0)
-    for round_number in range(1, _MAX_ROUNDS + 1):
-        costs = [len(r.log_weights) * r.n_steps * survey.model.sweep_cost for r in survey.routes]
-        planned = float(np.dot(costs, growth))
-        last = round_number == _MAX_ROUNDS or 1.5 * planned > budget
-        if last:
-            growth = np.where(growth > 0, np.clip(growth * budget / planned, 1, 16), 0)
-        budget -= planned
-        _lengthen(survey, growth, random)
-        survey.drop_outdone_routes()
-        value, errors = survey.log_partition()
+    goal, floor, least = min(tol / SIGMAS, 0.8 * tolerable), -math.inf, 1.0
+    for _ in range(_MAX_ATTEMPTS):
+        budget -= _plan(survey, _PLANNING_SLACK * goal, budget / 4, random)
+        # The passes so far chose the routes and their lengths, so their weights would flatter them.
+        budget -= _lengthen(
+            survey, np.maximum(_growth(survey, goal, 16), least), 0.6 * budget, random
+        )
+        routes, spent = survey.routes, _top_up(survey, goal, 0.8 * budget, random)
         # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
-        stderr, floor = math.hypot(*errors), max(floor, value - math.log(1000))
-        if stderr > goal and not last:
-            recut = survey.follow_heavy_chains(random)
-            growth = np.ones(len(survey.routes)) if recut else _growth(survey, goal, least=0.0)
+        floor, cost = max(floor, survey.log_partition()[0] - math.log(1000)), _cost(survey)
+        budget -= spent + cost / 4
+        is_spent = budget < cost / 2
+        if survey.routes is not routes and not is_spent:
             continue
-        estimate = _checked(survey, floor, tolerable, random)
-        if estimate.reliable or last:
+        estimate = _checked(survey, floor, tolerable, random, search)
+        if estimate.reliable or is_spent:
             return estimate
-        growth = _growth(survey, goal, least=1.0 if len(survey.routes) > len(errors) else 2.5)
-    raise AssertionError("The last round returns.")
+        least = 1.0 if survey.routes is not routes else 2.5
+    return _checked(survey, floor, 0.0, random, search)
 
 
-def _checked(survey: Survey, floor: float, tolerable: float, random: Random) -> Estimate:
-    """Put the latest round to every check. ``floor`` is what rounds have shown log Z to exceed."""
+def _cost(survey: Survey) -> float:
+    return sum(route.cost for route in survey.routes)
+
+
+def _stderr(survey: Survey) -> float:
+    return math.hypot(*survey.log_partition()[1])
+
+
+def _plan(survey: Survey, goal: float, budget: float, random: Random) -> float:
+    """Lengthen, add and drop routes until the error is roughly known; returns the cost."""
+    spent = 0.0
+    for _ in range(_MAX_ROUNDS):
+        if _stderr(survey) <= goal or spent + 2 * _cost(survey) > budget:
+            break
+        follow_heavy_chains(survey, random)
+        spent += _lengthen(survey, _growth(survey, goal, 6), budget - spent, random)
+        survey.drop_outdone_routes()
+    return spent
+
+
+def _top_up(survey: Survey, goal: float, budget: float, random: Random) -> float:
+    """Add chains to a pass that fell short, since replacing it would shun its heavy weights.
+
+    It ends at once if the routes have to change. Returns the cost.
+    """
+    start = _cost(survey)
+    for _ in range(_MAX_ROUNDS):
+        spent, extra = _cost(survey) - start, np.maximum(_growth(survey, goal, 4) - 1, 0)
+        if _stderr(survey) <= goal or survey.drop_outdone_routes():
+            break
+        wanted = float(extra @ [route.cost for route in survey.routes])
+        if spent >= 0.9 * budget or follow_heavy_chains(survey, random):
+            break
+        for route, share in zip(
+            survey.routes, extra * min(1, (budget - spent) / wanted), strict=True
+        ):
+            count = round(share * len(route.log_weights))
+            if count and len(route.log_weights) + count <= 4 * _most_chains(survey):
+                route.extend(count, random)
+    return max(0.0, _cost(survey) - start)
+
+
+def _growth(survey: Survey, goal: float, most: float) -> np.ndarray:
+    """The factor on each route's work that meets the goal most cheaply; 0 where none is needed."""
+    errors, roots = survey.log_partition()[1], np.sqrt([route.cost for route in survey.routes])
+    wanted = 1.3 * errors / roots * (errors @ roots) / goal**2
+    return np.where(wanted > 1, np.minimum(wanted, most), 0)
+
+
+def _lengthen(survey: Survey, growth: np.ndarray, budget: float, random: Random) -> float:
+    """Fresh passes: mostly more steps while the weights are uneven, and then mostly more chains."""
+    planned, spent = float(growth @ [route.cost for route in survey.routes]), 0.0
+    for route, factor in zip(survey.routes, growth, strict=True):
+        if factor:
+            factor, before = max(1, factor * min(1, budget / planned)), len(route.log_weights)
+            power = 0.85 if route.log_weights.var() < 0.7 else 0.35
+            n_chains = int(np.clip(before * factor**power, _FEWEST_CHAINS, _most_chains(survey)))
+            n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
+            spent += route.forward(n_chains, n_steps, random).cost
+    return spent
+
+
+def _most_chains(survey: Survey) -> int:
+    return max(2 * _FEWEST_CHAINS, _MAX_STATE_CELLS // survey.model.visible.size)
+
+
+def _checked(
+    survey: Survey, floor: float, tolerable: float, random: Random, search: Callable[[Survey], None]
+) -> Estimate:
+    """Put the latest pass to every check. ``floor`` is what passes have shown log Z to exceed."""
     value, errors = survey.log_partition()
     stderr = math.hypot(*errors)
     # Single-precision fields leave an error that no number of chains removes.
@@ -114,8 +124,7 @@ def _checked(survey: Survey, floor: float, tolerable: float, random: Random) -> 
     lower, upper = value - SIGMAS * stderr - rounding, value + SIGMAS * stderr + rounding
     reverse, reverse_error, ceiling = _reverse(survey, random)
     agreed = abs(reverse - value) <= (SIGMAS + 0.5) * math.hypot(stderr, reverse_error) + rounding
-    states = survey.population()[0]
-    survey.search(states[random.host.permutation(states.shape[0])[:256]], _CANDIDATES, random)
+    search(survey)
     (found, new_errors), floor = survey.log_partition(), max(floor, survey.bound - rounding)
     noise = max(stderr, 2 * math.hypot(0, *new_errors[len(errors) :]))
     complete = found - value <= min(noise, tolerable) + rounding and floor <= upper
@@ -124,24 +133,6 @@ def _checked(survey: Survey, floor: float, tolerable: float, random: Random) -> 
     floor = max(floor, found - math.log(1000))
     upper = max(ceiling, upper) if complete else math.inf
     return Estimate(min(upper, max(found, floor)), stderr, floor, upper, "ais", False)
-
-
-def _growth(survey: Survey, goal: float, least: float) -> np.ndarray:
-    """The factor by which to multiply each route's work; 0 leaves a route as it is."""
-    errors = survey.log_partition()[1]
-    wanted = 1.4 * errors * errors.sum() / goal**2
-    return np.where(wanted > 1, np.clip(wanted, 2, 8), least)
-
-
-def _lengthen(survey: Survey, growth: np.ndarray, random: Random) -> None:
-    """Mostly more steps while the weights are uneven, and then mostly more chains."""
-    most = max(_CHAINS, _MAX_STATE_CELLS // survey.model.width)
-    for route, factor in zip(survey.routes, growth, strict=True):
-        if factor:
-            before, power = len(route.log_weights), 0.85 if route.log_weights.var() < 0.7 else 0.35
-            n_chains = min(most, max(_CHAINS // 2, round(before * factor**power)))
-            n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
-            route.forward(n_chains, n_steps, random)
 
 
 def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
@@ -162,26 +153,3 @@ def _reverse(survey: Survey, random: Random) -> tuple[float, float, float]:
     total = float(np.logaddexp.reduce(values))
     error = math.hypot(*(np.array(errors) * np.exp(np.array(values) - total)))
     return total, error, float(np.logaddexp.reduce(ceilings))
-
-
-def population(survey: Survey, count: int, budget: float, random: Random) -> Array:
-    """About equilibrium states: fresh passes along every route, resampled by their weights."""
-    for _ in range(_POPULATION_ROUNDS):
-        survey = _rerun(survey, max(_CHAINS // 2, 2 * count), budget, random)
-        samples = survey.samples(count, random)
-        # A chain that holds much of the weight stands for a mode whose share is still a guess.
-        if not survey.follow_heavy_chains(random):
-            break
-    return samples
-
-
-def _rerun(survey: Survey, n_chains: int, budget: float, random: Random) -> Survey:
-    shares = softmax([log_mean(own)[0] for own in survey.own_log_weights()])
-    routes, most_steps = [], budget / (n_chains * survey.model.sweep_cost)
-    for route, share in zip(survey.routes, shares, strict=True):
-        # The variance of the log-weights falls as 1 / steps, and 0.5 leaves most chains useful.
-        n_steps = np.clip(min(2 * route.n_steps * route.log_weights.var(), most_steps), 64, None)
-        routes.append(
-            replace(route).forward(max(32, round(n_chains * share)), int(n_steps), random)
-        )
-    return replace(survey, routes=routes)

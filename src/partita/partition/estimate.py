@@ -1,6 +1,6 @@
 """A number with its uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 SIGMAS = 3.0
 """Standard errors between an estimate and each of its statistical bounds."""
@@ -20,6 +20,9 @@ class Estimate:
     method : {"exact", "ais"}
     reliable : bool
         Whether every check passed.
+    row_stderr : float or None
+        For a mean log-likelihood, the standard error that comes from having only these rows.
+        The other fields take the rows as given.
     """
 
     value: float
@@ -28,6 +31,7 @@ class Estimate:
     upper: float
     method: str
     reliable: bool
+    row_stderr: float | None = None
 
     @classmethod
     def exact(cls, value: float) -> "Estimate":
@@ -37,20 +41,24 @@ class Estimate:
         return self.value
 
     def __str__(self) -> str:
-        if self.method == "exact" and self.stderr == 0:
-            return f"{self.value:.4f} (exact)"
+        is_exact = self.method == "exact" and self.stderr == 0
         verdict = "" if self.reliable else ", NOT reliable"
-        bounds = f"bounds {self.lower:.3f} to {self.upper:.3f}"
-        return f"{self.value:.3f} +- {self.stderr:.3f} ({self.method}, {bounds}{verdict})"
+        how = f"{self.method}, bounds {self.lower:.3f} to {self.upper:.3f}{verdict}"
+        if self.row_stderr is not None:
+            own = "(exact)" if is_exact else f"+- {self.stderr:.3f} from log Z ({how})"
+            return f"{self.value:.3f} +- {self.row_stderr:.3f} over rows {own}"
+        return (
+            f"{self.value:.4f} (exact)"
+            if is_exact
+            else f"{self.value:.3f} +- {self.stderr:.3f} ({how})"
+        )
 
     def plus(self, shift: float) -> "Estimate":
         value, lower, upper = (float(x + shift) for x in (self.value, self.lower, self.upper))
-        return Estimate(value, self.stderr, lower, upper, self.method, self.reliable)
+        return replace(self, value=value, lower=lower, upper=upper)
 
     def negated(self) -> "Estimate":
-        return Estimate(
-            -self.value, self.stderr, -self.upper, -self.lower, self.method, self.reliable
-        )
+        return replace(self, value=-self.value, lower=-self.upper, upper=-self.lower)
 
 
 class UnreliableEstimateError(RuntimeError):
@@ -64,14 +72,14 @@ class UnreliableEstimateError(RuntimeError):
         The bounds that follow for the mean log-likelihood.
     """
 
-    def __init__(self, estimate: Estimate, lower: float, upper: float) -> None:
-        super().__init__(estimate, lower, upper)
-        self.estimate, self.lower, self.upper = estimate, lower, upper
+    def __init__(self, estimate: Estimate, lower: float, upper: float, what: str = "log Z") -> None:
+        super().__init__(estimate, lower, upper, what)
+        self.estimate, self.lower, self.upper, self.what = estimate, lower, upper, what
 
     def __str__(self) -> str:
         return (
-            f"log Z could not be settled: it lies between {self.estimate.lower:.2f} and "
+            f"{self.what} could not be settled: it lies between {self.estimate.lower:.2f} and "
             f"{self.estimate.upper:.2f}, so the mean log-likelihood lies between {self.lower:.2f} "
-            f"and {self.upper:.2f}. Call log_partition() with a larger tol or after setting "
-            'effort="best", or train again with a larger l2.'
+            f'and {self.upper:.2f}. Set effort="best", call log_partition() with a larger tol, or '
+            "train again with a larger l2."
         )

@@ -1,7 +1,8 @@
-"""Sum out the missing cells of a row, through the model of those cells given the others."""
+"""A row with some cells clamped: the mass of its completions is the log Z of a smaller model."""
 
 import hashlib
 import math
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,73 +10,122 @@ import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
-from partita.models.model import Model
-from partita.partition.annealing import Route, log_mean, resample
+from partita.models.model import Model, Solvable
+from partita.partition import checked
+from partita.partition.annealing import Route
+from partita.partition.estimate import Estimate
+from partita.partition.solver import Solver
+from partita.partition.survey import Survey
+from partita.sampling import equilibrium
+from partita.sampling.diagnostics import MixingWarning
+from partita.sampling.equilibrium import Sampler
+from partita.sampling.modes import Modes
 
-_EXACT_COST = 0.05
-_CHAINS = 128
-_FIRST_STEPS, _ROW_BUDGET = 32, 0.5
-_STDERR = 0.05
-_DRAWS_FOR_MEANS = 2048
+_EXACT_COST, _QUICK_BUDGET, _SCALE = 0.05, 0.5, 0.125
+_TOL = 0.15
+_CHAINS, _PROBE_DRAWS, _STRIDES = 64, 24, (2, 6, 18)
+_DRAWS_FOR_MEANS, _ANNEALED_DRAWS = 2048, 512
+_NEGLIGIBLE = 12.0  # Nats by which a mode's bound must trail, for its stuck chains to be let go.
 
 
-class Gaps:
-    """One row's missing cells. Randomness is seeded by the row's content, and nothing else."""
+class Clamp:
+    """One row's free cells. Randomness is seeded by the row's content, and nothing else.
 
-    def __init__(self, model: Model, state: np.ndarray, free: np.ndarray) -> None:
+    Chains start in every known mode and from scattered states. If they all come to agree, there
+    is one mode and no need for a search; otherwise the row gets the whole ``Solver``.
+    """
+
+    def __init__(self, model: Solvable, modes: Modes, state: np.ndarray, free: np.ndarray) -> None:
         self.state, self.free = np.where(free, 0, state).astype(np.float64), free
         self.rest, self.offset = model.conditioned(self.state, free)
-        self.is_exact = self.rest.exact_cost <= _EXACT_COST
+        self.is_exact, self._modes, self._layer = (
+            self.rest.costs.exact <= _EXACT_COST,
+            modes,
+            model.visible,
+        )
 
-    def log_mass(self) -> tuple[float, float]:
-        """log of the sum of exp(-energy) over the row's completions, and its standard error."""
+    def log_mass(self) -> Estimate:
+        """log of the sum of exp(-energy) over the row's completions."""
+        rest = self.rest
         if self.is_exact:
-            return self.offset + self.rest.exact_log_partition(), 0.0
-        value, stderr = log_mean(self._route.log_weights)
-        return self.offset + value, stderr
+            return Estimate.exact(self.offset + rest.exact_log_partition())
+        if self._mixed is not None:
+            random = rest.engine.random(self._seed + 1)
+            route = Route(rest.ladder(self._mixed[1]), rest).forward(_CHAINS, 32, random)
+            found = checked.settle(
+                Survey(rest, [route]), _TOL, _QUICK_BUDGET, random, lambda _: None
+            )
+            if found.reliable:
+                return found.plus(self.offset)
+        return self.solver.log_partition(1.0, _TOL).plus(self.offset)
 
     def mean(self) -> np.ndarray:
         """The expected row."""
         rest, row = self.rest, self.state.copy()
-        if rest.exact_mean_cost <= _EXACT_COST:
+        if rest.costs.exact_mean <= _EXACT_COST:
             row[self.free] = rest.engine.to_numpy(rest.exact_mean())
         else:
-            row[self.free] = self.draws(_DRAWS_FOR_MEANS, self._random(1)).mean(axis=0, dtype=float)
+            row[self.free] = self._many_draws().mean(axis=0, dtype=np.float64)
         return row
 
     def hidden_mean(self) -> np.ndarray:
         """The expected hidden units, of a model that has them."""
         rest: Any = self.rest
-        if rest.exact_gradient_cost <= _EXACT_COST:
-            return rest.engine.to_numpy(rest.exact_hidden_mean())
-        means = rest.hidden_means(self._draws(_DRAWS_FOR_MEANS, self._random(1)))
+        if rest.costs.exact_gradient <= _EXACT_COST:
+            return rest.engine.to_numpy(rest.exact_statistics().hidden[0])
+        means = rest.backend.hidden_means(self._many_draws())
         return rest.engine.to_numpy(means).mean(axis=0, dtype=np.float64)
 
     def draws(self, count: int, random: Random) -> np.ndarray:
-        """Joint draws of the missing cells."""
-        return self.rest.engine.to_numpy(self._draws(count, random))
-
-    def _draws(self, count: int, random: Random) -> Array:
+        """Joint draws of the free cells."""
         if self.is_exact:
-            return self.rest.exact_samples(count, random)
-        route = self._route
-        return self.rest.step(resample(route.states, route.log_weights, count, random), random, 8)
-
-    def _random(self, stream: int) -> Random:
-        content = hashlib.sha256((self.state + 0.0).tobytes() + self.free.tobytes()).digest()
-        return self.rest.engine.random(int.from_bytes(content[:7]) + stream)
+            return self.rest.engine.to_numpy(self.rest.exact_samples(count, random))
+        if self._mixed is not None:
+            return self._mixed[0].draw(self._mixed[1], count, random)
+        states, diagnostics = self.solver.draw(count, 1.0, random)
+        if not diagnostics.reliable:
+            warnings.warn(
+                "The gaps of some rows have modes whose shares are unsure.",
+                MixingWarning,
+                stacklevel=2,
+            )
+        return states
 
     @cached_property
-    def _route(self) -> Route:
-        rest, random, n_steps = self.rest, self._random(0), _FIRST_STEPS
-        pilot = Route(rest.ladder(), rest).forward(_CHAINS, n_steps, random)
-        route = Route(rest.ladder(pilot.states), rest)
-        most = _ROW_BUDGET / (_CHAINS * rest.sweep_cost)
-        while True:
-            stderr = log_mean(route.forward(_CHAINS, n_steps, random).log_weights)[1]
-            if stderr <= _STDERR or 2 * n_steps > most:
-                return route
-            n_steps = math.ceil(min(most, n_steps * min(8, 2 * (stderr / _STDERR) ** 2)))
+    def solver(self) -> Solver:
+        return Solver(
+            self.rest, self._seed, self._modes.restricted_to(self._layer, self.free), scale=_SCALE
+        )
+
+    def _many_draws(self) -> np.ndarray:
+        is_quick = self.is_exact or self._mixed is not None or self.solver.is_cheap_to_enumerate
+        count = _DRAWS_FOR_MEANS if is_quick else _ANNEALED_DRAWS
+        return self.draws(count, self.rest.engine.random(self._seed + 1))
+
+    @cached_property
+    def _seed(self) -> int:
+        content = hashlib.sha256((self.state + 0.0).tobytes() + self.free.tobytes()).digest()
+        return int.from_bytes(content[:7])
+
+    @cached_property
+    def _mixed(self) -> tuple[Sampler, Array] | None:
+        """A sampler and its chains, if plain moves are enough."""
+        rest, modes, random = self.rest, self.solver.modes, self.rest.engine.random(self._seed + 5)
+        count = max(_CHAINS // 2, len(modes))
+        if len(modes):
+            known = modes.draw(rest.visible, np.arange(count) % len(modes), random)
+        else:
+            known = rest.ladder().draw_base(count, random)
+        states = rest.engine.joined([known, rest.scatter(known, random)])
+        for stride in _STRIDES:
+            states, found = equilibrium.probe(rest, states, stride, _PROBE_DRAWS, random)
+            if found.mixed:
+                return Sampler(rest, math.ceil(found.autocorrelation_time)), states
+            bounds = rest.engine.to_numpy(rest.climb(states, random)[1])
+            states = states[
+                np.resize(np.flatnonzero(bounds > bounds.max() - _NEGLIGIBLE), 2 * count)
+            ]
+        return None
 
 
 def quick_log_masses(

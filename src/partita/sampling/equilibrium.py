@@ -1,7 +1,8 @@
-"""Draws from chains that start in equilibrium: plain moves where they mix, or else tempering."""
+"""Run chains by plain moves or by tempering, and measure how they mix."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,95 +10,81 @@ from partita.arrays import tasks
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.models.model import Ladder, Model
-from partita.sampling.clusters import principal_axes
 from partita.sampling.diagnostics import Diagnostics, autocorrelation_time, r_hat
+from partita.sampling.modes import principal_axes
 from partita.sampling.tempering import Replicas
 
-_PROBE_CHAINS, _PROBE_DRAWS = 64, 64
-_N_COMPONENTS = 3
-_STEPS_PER_SWAP = 4
-_N_RUNGS = 12
-_ROUND_COST = _N_RUNGS * (_STEPS_PER_SWAP + 3)  # In sweeps a chain.
+_N_WATCHED = 3
+_RARE_VARIANCE = 0.02  # A short visit to a rare state is no sign of a stuck chain.
+_STEPS_PER_SWAP, _N_RUNGS = 4, 12
+ROUND_COST = _N_RUNGS * (_STEPS_PER_SWAP + 3)
+"""Of tempering, in sweeps a chain."""
 
 
-def draw(
-    model: Model, starts: Array, ladder: Ladder, count: int, budget: float, random: Random
-) -> tuple[np.ndarray, Diagnostics]:
-    """``count`` samples, at a cost of about ``budget`` nominal seconds."""
-    watch = _watcher(model, starts)
-    affordable = budget / model.sweep_cost
-    states, stride = starts[:_PROBE_CHAINS], 1
-    while True:
-        traces = []
-        for _ in range(_PROBE_DRAWS):
-            states = model.step(states, random, stride)
-            traces.append(watch(states))
-        plain = _diagnosed("gibbs", traces, stride)
-        if plain.mixed:
-            gap = math.ceil(2 * plain.autocorrelation_time)
-            return _in_tasks(model, ladder, None, starts, gap, count, random), plain
-        stride *= 4
-        if stride * _PROBE_DRAWS * _PROBE_CHAINS > affordable / 4 or stride > 1024:
-            break
+@dataclass(frozen=True)
+class Sampler:
+    """Plain moves or, given ``betas`` on a ladder, parallel tempering. ``gap`` parts two draws."""
 
-    # A few chains place the temperatures and measure the mixing, before all of them run.
+    model: Model
+    gap: int
+    ladder: Ladder | None = None
+    betas: np.ndarray | None = None
+
+    def draw(self, starts: Array, count: int, random: Random) -> np.ndarray:
+        """``count`` draws, shared among the chains."""
+        n_chains = min(count, starts.shape[0])
+        n_draws, sweeps = -(-count // n_chains), self.gap * (ROUND_COST if self.ladder else 1)
+        blocks = tasks.blocks(n_chains, n_chains * n_draws * sweeps * self.model.costs.sweep)
+        calls = [(starts[block], n_draws, random.key()) for block in blocks]
+        draws = np.concatenate(tasks.run_all(self._run, calls), axis=1)
+        return draws.reshape(-1, self.model.visible.size)[:count]
+
+    def _run(self, states: Array, n_draws: int, seed: int) -> np.ndarray:
+        engine, draws = self.model.engine, []
+        random, ladder = engine.random(seed), self.ladder
+        if ladder is not None and self.betas is not None:
+            replicas = Replicas.start(ladder, states, self.betas, engine, random)
+        for _ in range(n_draws):
+            if ladder is None:
+                states = self.model.step(states, random, self.gap)
+            else:
+                states = _temper(replicas, ladder, self.gap, random)
+            draws.append(engine.to_numpy(states))
+        return np.array(draws)
+
+
+def probe(
+    model: Model, states: Array, stride: int, n_draws: int, random: Random
+) -> tuple[Array, Diagnostics]:
+    """Run chains by plain moves, and see whether they forget where they began."""
+
+    def advance() -> Array:
+        nonlocal states
+        return (states := model.step(states, random, stride))
+
+    diagnostics = _diagnosed("gibbs", model, advance, stride, n_draws)
+    return states, diagnostics
+
+
+def probe_tempering(
+    model: Model, ladder: Ladder, states: Array, stride: int, n_draws: int, random: Random
+) -> tuple[Sampler, Diagnostics]:
+    """Place the temperatures on these chains, and measure the mixing."""
     betas = 1 - np.linspace(1, 0, _N_RUNGS) ** 2
-    probe = Replicas.start(ladder, states[:16], betas, model.engine, random)
+    replicas = Replicas.start(ladder, states, betas, model.engine, random)
     for _ in range(3):
-        _temper(probe, ladder, 12, random)
-        probe.respace()
-    stride = int(np.clip(affordable / (4 * 16 * _ROUND_COST * _PROBE_DRAWS), 1, 16))
-    traces = [watch(_temper(probe, ladder, stride, random)) for _ in range(_PROBE_DRAWS)]
-    found = _diagnosed("tempering", traces, stride * _STEPS_PER_SWAP)
-    wanted = 2 * found.autocorrelation_time / _STEPS_PER_SWAP
-    gap = math.ceil(np.clip(affordable / (2 * _ROUND_COST * count), 4, max(4, wanted)))
-    samples = _in_tasks(model, ladder, probe.betas, starts, gap, count, random)
-    trips = int(probe.round_trips)
-    return samples, Diagnostics(
-        "tempering", found.autocorrelation_time, found.r_hat, probe.swap_rates, trips
+        _temper(replicas, ladder, 12, random)
+        replicas.respace()
+    found = _diagnosed(
+        "tempering",
+        model,
+        lambda: _temper(replicas, ladder, stride, random),
+        stride * _STEPS_PER_SWAP,
+        n_draws,
     )
-
-
-def _in_tasks(
-    model: Model,
-    ladder: Ladder,
-    betas: np.ndarray | None,
-    starts: Array,
-    gap: int,
-    count: int,
-    random: Random,
-) -> np.ndarray:
-    """``count`` draws, ``gap`` moves apart on each chain; tempered if there are ``betas``."""
-    n_chains = min(count, starts.shape[0])
-    n_draws = -(-count // n_chains)
-    cost = n_chains * n_draws * gap * model.sweep_cost * (1 if betas is None else _ROUND_COST)
-    calls = [
-        (model, ladder, betas, starts[block], gap, n_draws, random.key())
-        for block in tasks.blocks(n_chains, cost)
-    ]
-    return np.concatenate(tasks.run_all(_run_chains, calls), axis=1).reshape(-1, model.width)[
-        :count
-    ]
-
-
-def _run_chains(
-    model: Model,
-    ladder: Ladder,
-    betas: np.ndarray | None,
-    states: Array,
-    gap: int,
-    n_draws: int,
-    seed: int,
-) -> np.ndarray:
-    engine, draws = model.engine, []
-    random = engine.random(seed)
-    replicas = None if betas is None else Replicas.start(ladder, states, betas, engine, random)
-    for _ in range(n_draws):
-        states = (
-            _temper(replicas, ladder, gap, random) if replicas else model.step(states, random, gap)
-        )
-        draws.append(engine.to_numpy(states))
-    return np.array(draws)
+    gap = max(4, math.ceil(2 * found.autocorrelation_time / _STEPS_PER_SWAP))
+    found = replace(found, swap_rates=replicas.swap_rates, round_trips=int(replicas.round_trips))
+    return Sampler(model, gap, ladder, replicas.betas), found
 
 
 def _temper(replicas: Replicas, ladder: Ladder, n_rounds: int, random: Random) -> Array:
@@ -106,13 +93,17 @@ def _temper(replicas: Replicas, ladder: Ladder, n_rounds: int, random: Random) -
     return replicas.top
 
 
-def _diagnosed(method: str, traces: list[np.ndarray], stride: int) -> Diagnostics:
-    stacked = np.array(traces)
-    return Diagnostics(method, stride * autocorrelation_time(stacked), r_hat(stacked))
-
-
-def _watcher(model: Model, states: Array) -> Callable[[Array], np.ndarray]:
-    """A function that gives the energy and the leading principal components, which mix slowest."""
-    to_numpy = model.engine.to_numpy
-    axes = principal_axes(to_numpy(states[:256]).astype(np.float64), _N_COMPONENTS)
-    return lambda rows: np.column_stack([to_numpy(model.energy(rows)), to_numpy(rows) @ axes])
+def _diagnosed(
+    method: str, model: Model, advance: Callable[[], Array], stride: int, n_draws: int
+) -> Diagnostics:
+    """Watch the directions and single columns in which the chains' first means differ most."""
+    to_numpy, real, n_first = model.engine.to_numpy, model.visible.real, n_draws // 2
+    means = np.mean([to_numpy(advance()) for _ in range(n_first)], axis=0, dtype=np.float64)
+    last, centred = to_numpy(advance()), means - means.mean(axis=0)
+    scales = np.where(real, last.std(axis=0) + 1e-30, 1)
+    centred /= scales
+    columns = np.argsort(np.square(centred).sum(axis=0))[-_N_WATCHED:]
+    axes = principal_axes(centred, _N_WATCHED) / scales[:, None]
+    axes = np.hstack([axes, (np.arange(len(real))[:, None] == columns) / scales[:, None]])
+    traces = np.array([to_numpy(advance()) @ axes for _ in range(n_draws)])
+    return Diagnostics(method, stride * autocorrelation_time(traces), r_hat(traces, _RARE_VARIANCE))

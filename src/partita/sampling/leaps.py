@@ -1,53 +1,52 @@
-"""Metropolis moves, proposed from the data, between binary modes that sweeps never leave.
+"""Metropolis moves between modes that sweeps never leave.
 
 Without them a model can come to favour one such mode by hundreds of nats, unseen by its chains.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, logsumexp
-from partita.arrays.rows import Rows
 from partita.models.model import Model
-from partita.sampling.clusters import Clusters
-
-N_FLIPS = 8
-_SPARSE = 0.1
-_PAUSE = 8  # Updates from an offer to the next, if none was taken.
+from partita.sampling.modes import Modes, draw_one_hot
 
 
-@dataclass
-class Leaps:
-    """The moves that suit some data: between its clusters' ``means``, or else flips of its rows."""
+def leap(model: Model, modes: Modes, states: Array, random: Random) -> tuple[Array, bool]:
+    """Offer each chain a move to another component; also say whether any was taken.
 
-    binary: np.ndarray
-    means: np.ndarray | None
-    pause: int = 0
-
-    @classmethod
-    def suiting(cls, rows: np.ndarray, binary: np.ndarray, random: Random) -> "Leaps | None":
-        if binary.mean() <= 0.5:
-            return None
-        bits = rows[:, binary]
-        if bits.mean() < _SPARSE:
-            return cls(binary, None)
-        labels = Clusters.of(rows, random.host).labels(rows)
-        members = [bits[labels == label] for label in np.unique(labels)]
-        means = [(group.sum(axis=0) + 0.5) / (len(group) + 1) for group in members]
-        return cls(binary, np.array(means, np.float32)) if len(means) > 1 else None
-
-    def offer(self, model: Model, chains: Array, rows: Rows, random: Random) -> Array:
-        """Also sets ``pause``, the number of updates before the next offer."""
-        if self.means is None:
-            some = rows.at_most(chains.shape[0], random.host).take(slice(None), random.host).states
-            patterns = model.engine.asarray(some) * model.engine.asarray(self.binary)
-            chains, moved = flip_patterns(model, chains, patterns, N_FLIPS, random)
-        else:
-            chains, moved = change_clusters(model, chains, self.means, self.binary, random)
-        self.pause = 1 if moved else _PAUSE
-        return chains
+    A chain is given a component by its responsibilities, and carried to another with as few
+    changes as can be. That is reversible under the mixture.
+    """
+    engine, layer, host, count = model.engine, model.visible, random.host, states.shape[0]
+    old = engine.on_host(states)
+    before = modes.log_densities(layer, old)
+    source = (before + host.gumbel(size=before.shape)).argmax(axis=1)
+    target = (source + host.integers(1, len(modes), count)) % len(modes)
+    means = modes.means.astype(np.float32)
+    ours, theirs, uniforms = (
+        means[source],
+        means[target],
+        Random(host).uniform(old.shape, np.float32),
+    )
+    # Bits are recut from the same uniform numbers at the new means.
+    offers = (ours + (1 - old - ours) * uniforms < theirs).astype(old.dtype)
+    if layer.one_hot.any():
+        kept = np.logical_or.reduceat((old > 0) & (ours * uniforms < theirs), layer.bounds[:-1], 1)
+        others = draw_one_hot(layer, np.maximum(theirs - ours, 0), random)
+        moved = np.where(np.repeat(kept, layer.widths, axis=1), old, others)
+        offers = np.where(layer.one_hot, moved, offers)
+    if not layer.is_discrete:
+        centres, stretch = (
+            modes.means[:, layer.real],
+            modes.variances[target] / modes.variances[source],
+        )
+        offers[:, layer.real] = (
+            centres[target] + (old[:, layer.real] - centres[source]) * stretch**0.5
+        )
+    mixture = logsumexp(np.stack([before, modes.log_densities(layer, offers)]))
+    excess = engine.to_numpy(model.energy(engine.joined([old, offers]))).reshape(2, -1) + mixture
+    taken = host.exponential(size=count) > excess[1] - excess[0]
+    return engine.asarray(np.where(taken[:, None], offers, old)), bool(taken.any())
 
 
 def flip_patterns(
@@ -68,33 +67,3 @@ def flip_patterns(
         states[taken], energies[taken] = offers[taken], offered[taken]
         moved |= len(taken) > 0
     return states, moved
-
-
-def change_clusters(
-    model: Model, states: Array, means: np.ndarray, binary: np.ndarray, random: Random
-) -> tuple[Array, bool]:
-    """Offer each chain a move to another cluster; also say whether any was taken.
-
-    ``means`` holds each cluster's means of the ``binary`` columns. A chain is given a cluster by
-    its responsibilities, and its bits are recut from the same uniform numbers at another's means.
-    That changes as few bits as can be, and is reversible under the mixture of the clusters.
-    """
-    engine, host, n_chains = model.engine, random.host, states.shape[0]
-    columns = slice(None) if binary.all() else binary
-    slopes, offsets = np.log(means / (1 - means)).T, np.log1p(-means).sum(axis=1)
-    offers = np.array(engine.to_numpy(states))
-    bits = offers[:, columns].astype(np.float32)
-    before = bits @ slopes + offsets
-    source = (before + host.gumbel(size=before.shape)).argmax(axis=1)
-    target = (source + host.integers(1, len(means), n_chains)) % len(means)
-    cut = means[source]
-    uniforms = cut + (1 - bits - cut) * (Random(host).uniform(bits.shape, np.float32))
-    offers[:, columns] = bits = uniforms < means[target]
-    mixture = logsumexp(np.stack([before, bits @ slopes + offsets]))
-    energies = (
-        engine.to_numpy(model.energy(engine.joined([states, offers]))).reshape(2, -1) + mixture
-    )
-    taken = host.exponential(size=n_chains) > energies[1] - energies[0]
-    return engine.xp.where(engine.asarray(taken)[:, None], engine.asarray(offers), states), bool(
-        taken.any()
-    )

@@ -40,15 +40,15 @@ class Hybrid:
         return float(np.average(own * labelled, weights=data.weights))
 
     def _parts(self, model: Model, data: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        states = model.engine.to_numpy(model.engine.asarray(data.states))
+        states = model.engine.on_host(data.states)
         labelled = np.ones(len(states), bool) if data.free is None else ~data.free[:, -1]
         return states, states[:, -self.n_labels :], labelled
 
     def _log_chances(self, model: Model, states: Array) -> np.ndarray:
         energies = np.empty((len(states), self.n_labels))
-        for chunk in chunks(len(states), self.n_labels * model.width):
+        for chunk in chunks(len(states), self.n_labels * model.visible.size):
             variants = np.repeat(states[chunk, None], self.n_labels, axis=1)
             variants[:, :, -self.n_labels :] = np.eye(self.n_labels)
-            flat = model.energy(variants.reshape(-1, model.width))
+            flat = model.energy(variants.reshape(-1, model.visible.size))
             energies[chunk] = model.engine.to_numpy(flat).reshape(-1, self.n_labels)
         return log_softmax(-energies, axis=1)

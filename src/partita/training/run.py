@@ -1,156 +1,158 @@
-"""All the state of training, and the one update that advances it."""
+"""The training loop: stages of updates, each ended by a reading that the controller acts on."""
 
-import itertools
-import sys
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
-from partita.arrays.rows import Batch, Batches, Rows
-from partita.models.model import Model, Unattended
-from partita.sampling.leaps import Leaps
-from partita.training.phases import PHASES, Phase
-from partita.training.settings import Settings
+from partita.models.model import Trainable
+from partita.training import rules
+from partita.training.controller import Controller
+from partita.training.monitor import SHARE, Monitor, Reading
+from partita.training.schedule import Schedule
+from partita.training.split import Split
+from partita.training.trainer import Trainer, modes_of
 
-_OFTEN, _LATE = 3, 0.15
-_CELLS_A_CALL, _SECONDS_A_CALL = 1 << 22, 1.0  # Ctrl-C waits for a call.
-_GAP_STEPS = 10
-_CHECK_EVERY = 256
+_MOST_STAGES, _FEWEST_TUNED_STAGES = 16, 6
+_SECONDS_PER_YIELD = 0.05
 
 
 @dataclass
 class Run:
-    """A model in training. ``order`` holds the rows that this epoch has yet to see."""
+    """All that a fit has done and has yet to do, as plain data.
 
-    model: Model
-    memory: Any
-    phase: Phase
-    random: Random
-    order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    n_updates: int = 0
-    leaps: Leaps | None = None
+    ``offset`` turns the model's log-likelihoods into the user's, in the history.
+    """
+
+    trainer: Trainer
+    schedule: Schedule
+    controller: Controller
+    seed: int
+    offset: float = 0.0
+    is_tracked: bool = True
+    epochs: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    average: Array = None
+    n_averaged: int = 0
+    knots: np.ndarray | None = None
 
     @classmethod
-    def start(
-        cls, model: Model, rows: Rows, settings: Settings, random: Random, chains: Array = None
-    ) -> "Run":
-        if settings.method == "exact":
-            model = model.for_exact_gradient()
-        memory = model.start_ascent(rows.moments[0], settings.centered, settings.smoothing)
-        if chains is None:
-            chains = model.ladder().draw_base(settings.n_chains, random)
-        return cls(model, memory, PHASES[settings.method](chains), random)
+    def begin(cls, model: Trainable, split: Split, asked: dict[str, Any], random: Random) -> "Run":
+        """``asked`` holds the settings that the user gave, and the factor ``effort``."""
+        settings, n_updates, cost = rules.plan(asked, split.training, model)
+        trainer = Trainer.start(model, split.training, settings, random)
+        schedule = Schedule(asked.get("schedule"), "n_iter" not in asked, n_updates)
+        run = cls(trainer, schedule, Controller(asked, cost), random.key())
+        trainer.modes = modes_of(model, split.training, run.side_random())
+        affordable = SHARE * n_updates * cost / run.monitor(split).least_cost(model)
+        fewest = _FEWEST_TUNED_STAGES if schedule.is_tuned else 1
+        schedule.n_stages = min(n_updates, int(np.clip(affordable, fewest, _MOST_STAGES)))
+        run.is_tracked = schedule.is_tuned or affordable >= 1 or split.validation is not None
+        return run
 
-    def advance(self, rows: Rows, settings: Settings, rate_factors: Sequence[float]) -> int:
-        """One update for each factor on the rate; returns the rows used."""
-        n_rows, done = 0, 0
-        while done < len(rate_factors):
-            before = self.n_updates
-            undisturbed = self._refresh_chains(rows, settings, rate_factors[done])
-            if most := min(undisturbed, self._most_unattended(rows, settings)):
-                count, used = self._update_many(rows, settings, rate_factors[done : done + most])
-            else:
-                count, used = 1, self._update(rows, settings, rate_factors[done])
-            n_rows, done = n_rows + used, done + count
-            if self.leaps:
-                self.leaps.pause -= count
-            # After 1, 2, 4, ... updates, and then at even intervals.
-            if before ^ self.n_updates >= min(max(before, 1), _CHECK_EVERY):
-                self.check(settings)
-        return n_rows
+    @property
+    def position(self) -> int:
+        return self.schedule.position
 
-    def _refresh_chains(self, rows: Rows, settings: Settings, rate_factor: float) -> int:
-        """Redraw the chains or offer them leaps, if due; returns the updates until that is next."""
-        phase, every, wait = self.phase, settings.redraw_every, sys.maxsize
-        # Rare redraws jolt the weights, so they wait for a low rate.
-        if every and (every <= _OFTEN or rate_factor < _LATE):
-            wait = every - self.n_updates % every
-            if wait == every:
-                phase.chains = self.model.exact_samples(settings.n_chains, self.random)
-        if self.leaps:
-            if self.leaps.pause <= 0:
-                phase.chains = self.leaps.offer(self.model, phase.chains, rows, self.random)
-            wait = min(wait, self.leaps.pause)
-        return wait
+    @property
+    def n_updates(self) -> int:
+        return self.schedule.n_updates
 
-    def _most_unattended(self, rows: Rows, settings: Settings) -> int:
-        """The updates that one call may make: none if anything but sweeps comes between them."""
-        model, size = self.model, min(settings.batch_size, len(rows))
-        plain = settings.method in ("cd", "pcd") and not settings.hybrid
-        if not (plain and hasattr(model, "ascend_through")) or rows.has_gaps:
-            return 0
-        cost = model.update_cost + (size + settings.k * settings.n_chains) * model.sweep_cost
-        return min(max(1, _CELLS_A_CALL // (size * rows.width)), int(_SECONDS_A_CALL / cost))
+    @property
+    def is_finished(self) -> bool:
+        return self.schedule.stages_left <= 0
 
-    def _update(self, rows: Rows, settings: Settings, rate_factor: float) -> int:
-        """One step along the positive phase less the negative phase; returns the rows used."""
-        size = min(settings.batch_size, len(rows))
-        states, weights, free = self._take(rows, np.sort(self._next_positions(rows, size)), size)
-        if free is not None and settings.method != "exact":
-            # A draw of the missing cells given the known ones makes the gradient the marginal's.
-            states = self.model.step(states, self.random, _GAP_STEPS, free)
-        data = Batch(states, weights, free)
-        fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
-        if (parameters := self.phase.retreat()) is not None:
-            self.model = self.model.with_parameters(parameters)
-            return len(weights)
-        self.n_updates += 1
-        rate_factor *= self.phase.rate_factor
-        rule = settings.rule(self.n_updates, rate_factor, float(weights.sum()))
-        phases = (
-            settings.hybrid.batches(self.model, data, fantasy)
-            if settings.hybrid and fantasy
-            else (data, fantasy)
+    def best_model(self) -> Trainable:
+        return self.controller.best_of(self.trainer.model)
+
+    def side_random(self) -> Random:
+        """A stream for measurements, so that they leave the run's own untouched."""
+        return self.trainer.model.engine.random(self.seed + self.position)
+
+    def monitor(self, split: Split) -> Monitor:
+        model, modes = self.trainer.model, self.trainer.modes
+        assert modes is not None
+        return Monitor.of(
+            model, split, modes, self.trainer.settings.hybrid, model.engine.random(self.seed)
         )
-        self.model.ascend(*phases, rule, self.memory)
-        return len(weights)
 
-    def _update_many(
-        self, rows: Rows, settings: Settings, rate_factors: Sequence[float]
-    ) -> tuple[int, int]:
-        """The same steps in one call, up to the end of the epoch; returns the updates and rows."""
-        size = min(settings.batch_size, len(rows))
-        positions = self._next_positions(rows, size * len(rate_factors))
-        ranks, count = np.argsort(positions), -(-len(positions) // size)
-        states, sorted_weights, _ = self._take(rows, positions[ranks], size)
-        order = np.zeros(count * size, np.int64)
-        order[ranks] = np.arange(len(ranks))
-        weights = sorted_weights[order]
-        weights[len(ranks) :] = 0
-        data = Batches(states, order.reshape(count, size), weights.reshape(count, size))
-        numbers = itertools.count(self.n_updates + 1)
-        rules = list(map(settings.rule, numbers, rate_factors, data.weights.sum(axis=1).tolist()))
-        chains = None if settings.method == "cd" else self.phase.chains
-        model = cast(Unattended, self.model)
-        moved = model.ascend_through(data, chains, settings.k, rules, self.memory, self.random)
-        self.phase.chains = self.phase.chains if chains is None else moved
-        self.n_updates += count
-        return count, len(positions)
-
-    def check(self, settings: Settings) -> None:
-        if self.model.has_diverged():
-            raise ValueError(
-                f"Training diverged at learning_rate={settings.learning_rate:g}. "
-                'Lower the rate, or leave it at "auto".'
+    def train(self, split: Split) -> Iterator["Run"]:
+        """Advance to the end, yielding wherever the run could be saved and resumed."""
+        trainer, schedule, controller = self.trainer, self.schedule, self.controller
+        monitor, every = (
+            self.monitor(split),
+            max(1, math.floor(_SECONDS_PER_YIELD / controller.update_cost)),
+        )
+        if schedule.is_tuned and self.position == 0:  # Somewhere to go back to.
+            controller.keep(
+                trainer.model, monitor.read(trainer.model, 0.0, None, self.side_random())
             )
+        while not self.is_finished:
+            rows = trainer.model.engine.hold(
+                split.everything if controller.has_rejoined else split.training
+            )
+            while self.position < schedule.stage_end:
+                pause = (self.position // every + 1) * every
+                averaged = schedule.next_averaged if schedule.is_tuned else math.inf
+                looked_at = controller.next_look(trainer, schedule, split)
+                stop = int(min(schedule.stage_end, pause, averaged, looked_at))
+                self.epochs += trainer.advance(
+                    rows, schedule.rate_factors(stop - self.position)
+                ) / len(rows)
+                schedule.position = stop
+                if stop == averaged:
+                    self._average_in()
+                if stop == looked_at:
+                    controller.adapt_penalty(trainer, monitor, split, self.side_random())
+                if stop == pause < schedule.stage_end:
+                    yield self
+            self._end_stage(monitor, split)
+            yield self
 
-    def _next_positions(self, rows: Rows, count: int) -> np.ndarray:
-        if len(self.order) == 0:
-            self.order = self.random.host.permutation(len(rows))
-        positions, self.order = self.order[:count], self.order[count:]
-        return positions
+    def _average_in(self) -> None:
+        """Average the stage's last iterates, since single ones swing about a better model."""
+        parameters = self.trainer.model.parameters
+        self.n_averaged += 1
+        if self.n_averaged == 1:
+            self.average = 1 * parameters
+        else:
+            self.average += (parameters - self.average) * (1 / self.n_averaged)
 
-    def _take(self, rows: Rows, positions: np.ndarray, batch_size: int) -> Batch:
-        states, weights, free = rows.take(positions, self.random.host)
-        # A short last batch weighs less, so that every row counts the same.
-        return Batch(states, weights * (len(rows) / (batch_size * rows.total_weight)), free)
+    def _end_stage(self, monitor: Monitor, split: Split) -> None:
+        trainer, schedule, controller, reading = self.trainer, self.schedule, self.controller, None
+        trainer.check()
+        model = trainer.model.with_parameters(self.average) if self.n_averaged else trainer.model
+        if self.is_tracked:
+            budget = SHARE * controller.update_cost * (self.position - schedule.stage_start)
+            reading = monitor.read(model, budget, self.knots, self.side_random())
+            self.knots = reading.knots
+        entry = self._entry(reading)
+        if schedule.is_tuned and reading is not None:
+            events = controller.review(
+                trainer, schedule, model, reading, monitor, split, self.side_random()
+            )
+            entry["event"] = " ".join(events)
+        self.history.append(entry)
+        schedule.stage, schedule.stage_start = schedule.stage + 1, self.position
+        self.average, self.n_averaged = None, 0
 
-
-def chains_from_data(model: Model, rows: Rows, count: int, random: Random) -> Array:
-    """Chains for a model that is already trained, with its modes in the data's shares."""
-    some = rows.at_most(count, random.host).take(slice(None), random.host).states
-    return model.step(some[np.arange(count) % some.shape[0]], random, _GAP_STEPS)
+    def _entry(self, reading: Reading | None) -> dict[str, Any]:
+        settings, training, validation = self.trainer.settings, None, None
+        if reading is not None:
+            training = reading.training + self.offset
+            if reading.validation is not None and not self.controller.has_rejoined:
+                validation = reading.validation + self.offset
+        return {
+            "update": self.position,
+            "epoch": self.epochs,
+            "training": training,
+            "validation": validation,
+            "stderr": reading and reading.stderr,
+            "learning_rate": settings.learning_rate * self.schedule.rate_factors(1)[0],
+            **{name: getattr(settings, name) for name in ("l1", "l2", "k", "method")},
+            "event": "",
+        }

@@ -2,22 +2,22 @@
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, namespace, sigmoid, softplus
+from partita.units.unit import Unit
 
 
-class Binary:
-    width = 1
+class Binary(Unit):
     n_states = 2.0
 
-    def log_normaliser(self, field: Array, precision: Array) -> Array:
+    def log_normaliser(self, field: Array, shape: Array) -> Array:
         return softplus(field)
 
-    def mean(self, field: Array, precision: Array) -> Array:
+    def mean(self, field: Array, shape: Array) -> Array:
         return sigmoid(field)
 
-    def draw(self, field: Array, precision: Array, random: Random) -> Array:
+    def draw(self, field: Array, shape: Array, random: Random) -> Array:
         on = random.uniform(field.shape, field.dtype) < sigmoid(field)
         return namespace(field).astype(on, field.dtype)
 
-    def field_for(self, mean: Array, precision: Array, smoothing: float) -> Array:
+    def field_for(self, mean: Array, shape: Array, smoothing: float) -> Array:
         xp = namespace(mean)
         return xp.log(mean + smoothing) - xp.log(xp.abs(1 - mean) + smoothing)

@@ -1,82 +1,149 @@
-"""Any mix of sites as one unit."""
+"""Any mix of sites as one unit, with their parameters."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from partita.arrays.engine import Engine, Random
 from partita.arrays.functions import Array, row_sums
-from partita.units.binary import Binary
-from partita.units.categorical import Categorical
-from partita.units.gaussian import Gaussian
-from partita.units.relu import ReLU
+from partita.units import binary, categorical, drelu, gaussian, relu
 from partita.units.site import Site
 from partita.units.unit import Unit
 
-_ONE_COLUMN_UNITS: dict[str, Unit] = {"binary": Binary(), "gaussian": Gaussian(), "relu": ReLU()}
+UNITS: dict[str, Unit] = {
+    "binary": binary.Binary(),
+    "gaussian": gaussian.Gaussian(),
+    "linear": gaussian.Linear(),
+    "relu": relu.ReLU(),
+    "drelu": drelu.DoubleReLU(),
+}
+"""The units of one column."""
+
 _EXCLUDED = -1e30
 
 
 class Layer:
     """Sites side by side. ``free`` marks the cells left open; the others are clamped.
 
-    A one-hot site with some columns free takes one of those states.
+    ``table`` holds the biases above the units' shapes, with one column a statistic. A one-hot
+    site with some columns free takes one of those states.
     """
+
+    table: Array
+    bias: Array
 
     def __init__(self, sites: Sequence[Site], engine: Engine) -> None:
         self.sites, self.engine = tuple(sites), engine
-        widths = np.array([site.width for site in sites], dtype=np.int64)
+        self.widths = widths = np.array([site.width for site in sites], dtype=np.int64)
         self.bounds = np.concatenate([[0], np.cumsum(widths)])
         self.size = int(self.bounds[-1])
         kinds = np.repeat(np.array([site.kind for site in sites], dtype=str), widths)
         self.binary, self.one_hot = kinds == "binary", kinds == "categorical"
         self.real = ~(self.binary | self.one_hot)
         self.is_binary, self.is_discrete = bool(self.binary.all()), not self.real.any()
-        self.is_gaussian = bool((kinds == "gaussian").all())
-        self.min_variance = np.repeat([site.min_variance for site in sites], widths)
         self._parts: list[tuple[Unit, Array]] = []
         for kind, width in sorted({site[:2] for site in sites}):
-            unit = Categorical(width) if kind == "categorical" else _ONE_COLUMN_UNITS[kind]
+            unit = categorical.Categorical(width) if kind == "categorical" else UNITS[kind]
             columns = np.flatnonzero((kinds == kind) & (np.repeat(widths, widths) == width))
             self._parts.append((unit, engine.asarray(columns)))
         self.log2_states = sum(len(c) // u.width * math.log2(u.n_states) for u, c in self._parts)
+        self.n_shapes = max(len(unit.first_shape) for unit, _ in self._parts)
 
-    def log_normaliser(self, field: Array, precision: Array, free: Array | None = None) -> Array:
-        """The sum over the free sites, of shape (n_rows,)."""
-        xp, total = self.engine.xp, 0.0
-        field, free = (
-            self._restricted(field, free),
-            None if free is None else self.engine.asarray(free),
-        )
+    def holding(self, table: Array) -> Self:
+        """The same sites with these parameters, which are not copied."""
+        layer = copy.copy(self)
+        layer.table, layer.bias = table, table[0]
+        return layer
+
+    def first_table(self) -> np.ndarray:
+        table = np.zeros((1 + self.n_shapes, self.size))
         for unit, columns in self._parts:
-            terms = unit.log_normaliser(self._take(field, columns), self._take(precision, columns))
+            for row, value in enumerate(unit.first_shape, start=1):
+                table[row, self.engine.to_numpy(columns)] = value
+        return table
+
+    def resembling(self, mean: Array, variance: Array, smoothing: float) -> Self:
+        """Independent units with these means, and no narrower than this layer's own."""
+        xp, shape = self.engine.xp, self.table[1:]
+        if self.n_shapes and variance is not None:
+            shape = xp.stack(self._rows("shape_for", variance, shape))
+        field = self._each("field_for", mean, shape, smoothing)
+        return self.holding(xp.concat([field[None], shape]))
+
+    def log_normaliser(self, field: Array, free: Array | None = None) -> Array:
+        """The sum over the free sites, of shape (n_rows,)."""
+        xp, total, field = self.engine.xp, 0.0, self._restricted(field, free)
+        for unit, columns in self._parts:
+            terms = unit.log_normaliser(*self._taken(columns, field, self.table[1:]))
             if free is not None:
-                open_cells = xp.reshape(self._take(free, columns), (free.shape[0], -1, unit.width))
-                terms = xp.where(xp.any(open_cells, axis=-1), terms, 0.0)
+                (cells,) = self._taken(columns, self.engine.asarray(free))
+                is_open = xp.any(xp.reshape(cells, (free.shape[0], -1, unit.width)), axis=-1)
+                terms = xp.where(is_open, terms, 0.0)
             total = total + row_sums(terms)
         return total
 
-    def mean(self, field: Array, precision: Array, free: Array | None = None) -> Array:
-        return self._joined("mean", self._restricted(field, free), precision)
+    def mean(self, field: Array) -> Array:
+        return self._each("mean", field, self.table[1:])
 
-    def draw(
-        self, field: Array, precision: Array, random: Random, free: Array | None = None
-    ) -> Array:
-        return self._joined("draw", self._restricted(field, free), precision, random)
+    def draw(self, field: Array, random: Random, free: Array | None = None) -> Array:
+        return self._each("draw", self._restricted(field, free), self.table[1:], random)
 
-    def field_for(self, mean: Array, precision: Array, smoothing: float) -> Array:
-        return self._joined("field_for", mean, precision, smoothing)
+    def energy(self, states: Array, field: Array | None = None) -> Array:
+        """-field . x - shape . statistics(x) for each row; by default the field is the bias."""
+        terms = states * (self.bias if field is None else field)
+        for parameter, statistic in zip(self.table[1:], self.statistics(states)[1:], strict=True):
+            statistic *= parameter
+            terms += statistic
+        return -row_sums(terms)
 
-    def own_energy(self, states: Array, field: Array, precision: Array) -> Array:
-        """precision . x**2 / 2 - field . x for each row."""
-        if self.is_discrete:
-            return -row_sums(states * field)
-        terms = 0.5 * precision * states
-        terms -= field
-        terms *= states
-        return row_sums(terms)
+    def fixed_energy(self, states: Array) -> Array:
+        """The rest of each row's energy, which no parameter changes."""
+        return sum(row_sums(states[:, own] ** 2) * unit.curvature / 2 for unit, own in self._parts)
+
+    def statistics(self, states: Array) -> list[Array]:
+        """What each row of the table multiplies."""
+        return [states, *self._rows("statistics", states)]
+
+    def expected_statistics(self, field: Array) -> list[Array]:
+        shapes = self._rows("expected_statistics", field, self.table[1:])
+        return [self.mean(field), *shapes]
+
+    def spread(self) -> Array:
+        """See ``Unit.spread``; 0 for a discrete unit."""
+        spread = self.engine.xp.zeros_like(self.bias)
+        for unit, columns in self._parts:
+            spread[columns] = unit.spread(self.table[1:, columns])
+        return spread
+
+    def step_gradient(self, along_field: Array, gradient: Array) -> list[Array]:
+        return self._rows("step_gradient", along_field, gradient, self.table[1:])
+
+    def move_shapes(self, step: Array) -> Array:
+        """Step the shapes in place; returns the factors for the units' fields."""
+        factors = self.engine.xp.ones_like(self.bias)
+        for unit, columns in self._parts:
+            if count := len(unit.first_shape):
+                own = self.table[1 : 1 + count], step[:count], self.min_variance
+                factors[columns], *shape = unit.moved(*self._taken(columns, *own))
+                self.table[1 : 1 + count, columns] = self.engine.xp.stack(shape)
+        return factors
+
+    @cached_property
+    def min_variance(self) -> Array:
+        floors = np.repeat([site.min_variance for site in self.sites], self.widths)
+        return self.engine.asarray(floors, self.table.dtype)
+
+    def restricted_to(self, free: np.ndarray) -> "Layer":
+        """The layer of one row's free cells, with their parameters."""
+        counts = np.add.reduceat(free, self.bounds[:-1], dtype=int)
+        sites = [self.sites[n]._replace(width=int(counts[n])) for n in np.flatnonzero(counts)]
+        layer, columns = Layer(sites, self.engine), self.engine.asarray(np.flatnonzero(free))
+        return layer.holding(self.table[: 1 + layer.n_shapes, columns])
 
     @property
     def n_states(self) -> int:
@@ -97,19 +164,26 @@ class Layer:
         excluded = self.engine.asarray(self.one_hot) & ~self.engine.asarray(free)
         return self.engine.xp.where(excluded, _EXCLUDED, field)
 
-    def _take(self, values: Array, columns: Array) -> Array:
-        if len(self._parts) == 1:
-            return values
-        return values[..., columns]
+    def _taken(self, columns: Array, *arrays: Array) -> Sequence[Array]:
+        return arrays if len(self._parts) == 1 else [values[..., columns] for values in arrays]
 
-    def _joined(self, name: str, values: Array, precision: Array, *extra: object) -> Array:
-        def part(unit: Unit, columns: Array) -> Array:
-            method: Callable[..., Array] = getattr(unit, name)
-            return method(self._take(values, columns), self._take(precision, columns), *extra)
-
+    def _each(self, name: str, values: Array, shape: Array, *extra: object) -> Array:
+        """Each unit's method on its own columns, side by side."""
         if len(self._parts) == 1:
-            return part(*self._parts[0])
+            return getattr(self._parts[0][0], name)(values, shape, *extra)
         joined = self.engine.xp.empty_like(values)
         for unit, columns in self._parts:
-            joined[..., columns] = part(unit, columns)
+            joined[..., columns] = getattr(unit, name)(*self._taken(columns, values, shape), *extra)
         return joined
+
+    def _rows(self, name: str, *arrays: Array) -> list[Array]:
+        """The same for a method with one result a row of the shape; 0 where a unit has no such."""
+        if len(self._parts) == 1 and self.n_shapes:
+            return getattr(self._parts[0][0], name)(*arrays)
+        rows = [self.engine.xp.zeros_like(arrays[0]) for _ in range(self.n_shapes)]
+        for unit, columns in self._parts:
+            if unit.first_shape:
+                parts = getattr(unit, name)(*self._taken(columns, *arrays))
+                for row, part in zip(rows, parts, strict=False):
+                    row[..., columns] = part
+        return rows

@@ -1,6 +1,6 @@
 """The description of one variable of a layer."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 
 class Site(NamedTuple):
@@ -10,6 +10,6 @@ class Site(NamedTuple):
     ``min_variance`` is the floor of a Gaussian site's variance, in its encoded scale.
     """
 
-    kind: Literal["binary", "categorical", "gaussian", "relu"]
+    kind: str
     width: int = 1
     min_variance: float = 0.0

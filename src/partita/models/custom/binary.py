@@ -16,7 +16,7 @@ _MOST_GIBBS_COLUMNS = 32
 class BinaryEnergy(Custom):
     """``mean`` shapes the base when no states do."""
 
-    is_discrete = True
+    kind = "binary"
 
     def __init__(self, network: Network, mean: np.ndarray, sampler: str) -> None:
         width, self.mean = len(mean), mean
@@ -62,6 +62,6 @@ class BinaryEnergy(Custom):
         precise, to_numpy = self.for_scoring(), self.engine.to_numpy
         parts = [
             to_numpy(Custom.energy(precise, states[chunk]))
-            for chunk in chunks(len(states), self.row_footprint)
+            for chunk in chunks(len(states), self.costs.row_size)
         ]
         return -np.concatenate(parts).reshape(len(high), len(low))

@@ -2,21 +2,22 @@
 
 import copy
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from partita.arrays import ascent
-from partita.arrays.ascent import Rule
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch
+from partita.backends.common import Costs, Parts
 from partita.models.custom.moves import Point, Target
 from partita.models.custom.network import Network, require_finite
 from partita.models.geometric import Geometric
-from partita.models.observed import N_SEARCH_STARTS, Observed
+from partita.models.observed import Observed
+from partita.models.weights import Dense
+from partita.units.layer import Layer
+from partita.units.site import Site
 
 _CLIMB_STEPS = 10
 
@@ -24,25 +25,18 @@ _CLIMB_STEPS = 10
 quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 
 
-@dataclass
-class Memory:
-    """The optimiser's two moments, and its count of steps."""
-
-    first: Array
-    second: Array
-    count: int = 0
-
-
 class Custom(Observed):
-    """See ``partita.models.model.Model`` for what the methods mean."""
+    """See ``partita.models.model`` for what the methods mean."""
 
-    is_discrete: bool
+    structure = Dense()
+    kind: str
 
     def __init__(self, network: Network, width: int, sampler: str, calls_per_move: int) -> None:
         self.network, self.engine, self.dtype = network, network.engine, network.weights.dtype
         self.width, self.sampler, self.calls_per_move = width, sampler, calls_per_move
+        self.visible = Layer([Site(self.kind)] * width, self.engine)
+        self.visible = self.visible.holding(self.floats(self.visible.first_table()))
         self.n_weights = network.weights.shape[0]
-        self.row_footprint = 256 + 4 * width + 8 * math.isqrt(self.n_weights)
 
     def point(self, states: Array) -> Point:
         raise NotImplementedError
@@ -55,31 +49,19 @@ class Custom(Observed):
         return self.network.weights
 
     @property
-    def row_cost(self) -> float:
-        """Nominal seconds for one row's energy in a large batch."""
-        return 2e-7 + 1e-8 * self.width + 5e-11 * self.n_weights
+    def parts(self) -> Parts:
+        return Parts(self.network.weights)
 
     @property
-    def sweep_cost(self) -> float:
+    def costs(self) -> Costs:
+        row = 2e-7 + 1e-8 * self.width + 5e-11 * self.n_weights
         # In a batch of about a hundred rows, calling PyTorch is much of the cost.
-        return self.calls_per_move * (1e-6 + 2 * self.row_cost)
-
-    @property
-    def update_cost(self) -> float:
-        return 5e-4 + 1e-8 * self.n_weights
-
-    @property
-    def search_cost(self) -> float:
-        return 8 * N_SEARCH_STARTS * _CLIMB_STEPS * self.sweep_cost
-
-    @property
-    def exact_cost(self) -> float:
-        enumerable = self.is_discrete and self.width < 62
-        return 3e-4 + 2.0**self.width * self.row_cost if enumerable else math.inf
-
-    @property
-    def exact_gradient_cost(self) -> float:
-        return 4 * self.exact_cost
+        sweep = self.calls_per_move * (1e-6 + 2 * row)
+        enumerable = self.visible.is_discrete and self.width < 62
+        exact = 3e-4 + 2.0**self.width * row if enumerable else math.inf
+        update, search = 5e-4 + 1e-8 * self.n_weights, 1024 * _CLIMB_STEPS * sweep
+        row_size = 256 + 4 * self.width + 8 * math.isqrt(self.n_weights)
+        return Costs(sweep, update, search, row_size, exact, 4 * exact, 4 * exact)
 
     def with_parameters(self, parameters: Array) -> Self:
         return self.on(self.network.with_weights(self.floats(parameters)[: self.n_weights]))
@@ -91,7 +73,7 @@ class Custom(Observed):
         vars(other).pop("_precise", None)
         return other
 
-    def fastest_copy(self) -> Self:
+    def for_training(self) -> Self:
         return self.with_parameters(self.parameters)
 
     def for_scoring(self) -> Self:
@@ -132,32 +114,16 @@ class Custom(Observed):
         tops = self.step(states, random, _CLIMB_STEPS)
         return tops, -self.energy(tops)
 
-    def start_ascent(self, mean: np.ndarray, centred: bool, smoothing: float) -> Memory:
-        return Memory(*(self.engine.xp.zeros_like(self.network.weights) for _ in range(2)))
-
-    def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Memory) -> None:
-        xp, weights = self.engine.xp, self.network.weights
+    def gradient(self, data: Batch, fantasy: Batch | None) -> tuple[Parts, None]:
         if fantasy is None:
             states, chances, _ = self.all_states()
             data, fantasy = self.completed(data), Batch(states, data.weights.sum() * chances)
-        states = xp.concat([self.floats(data.states), self.floats(fantasy.states)])
+        states = self.engine.xp.concat([self.floats(data.states), self.floats(fantasy.states)])
         factors = np.concatenate([-data.weights, fantasy.weights])
-        gradient = ascent.penalised(
-            xp, rule, self.network.weight_gradient(states, factors), weights
-        )
-        change, memory.first, memory.second = ascent.step(
-            xp, rule, gradient, memory.first, memory.second
-        )
-        weights += change
-        memory.count += 1
+        return Parts(self.network.weight_gradient(states, factors)), None
+
+    def updated(self, fantasy: Batch | None, count: int) -> None:
         vars(self).pop("_precise", None)
-
-    def weight_norms(self) -> tuple[float, float]:
-        xp, weights = self.engine.xp, self.network.weights
-        return float(xp.sum(xp.abs(weights))), float(xp.sum(weights * weights))
-
-    def has_diverged(self) -> bool:
-        return not self.engine.xp.all(self.engine.xp.isfinite(self.parameters))
 
 
 class Path(Geometric):

@@ -1,20 +1,17 @@
 """A user's energy on real states, with step sizes that only pilot runs change."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
-from partita.arrays.ascent import Rule
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, row_sums
 from partita.arrays.rows import Batch
 from partita.models.custom import moves
-from partita.models.custom.model import Custom, Memory, Path, quietly
+from partita.models.custom.model import Custom, Path, quietly
 from partita.models.custom.moves import Point, Target
 from partita.models.custom.network import Network
 from partita.models.geometric import Normal
-from partita.models.observed import N_SEARCH_STARTS
 
 _ACCEPTANCE = {"mala": 0.65, "hmc": 0.75}
 _UPDATES_PER_GRADIENT = 4  # Updates between pilot moves, for each gradient that a move takes.
@@ -33,7 +30,7 @@ class RealEnergy(Custom):
     ``frame`` is about where the states lie. The step sizes ride along in ``parameters``.
     """
 
-    is_discrete = False
+    kind = "gaussian"
 
     def __init__(
         self,
@@ -90,10 +87,10 @@ class RealEnergy(Custom):
     def ladder(self, states: Array = None) -> Path:
         return Path(self, self.frame if states is None else self._around(self.floats(states)))
 
-    def search_starts(self, random: Random) -> Iterator[Array]:
-        reach = self.floats(np.linspace(0.5, 4, N_SEARCH_STARTS)[:, None])
+    def scatter(self, states: Array, random: Random) -> Array:
+        reach = self.floats(np.linspace(0.5, 4, states.shape[0])[:, None])
         centre = self.frame.centre
-        yield centre + reach * (self.frame.draw(N_SEARCH_STARTS, random) - centre)
+        return centre + reach * (self.frame.draw(states.shape[0], random) - centre)
 
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         tops, heights = super().climb(states, random)
@@ -109,11 +106,10 @@ class RealEnergy(Custom):
             return rest, 0.0
         return rest, -float(row_sums(self.term.energies(self.floats(state))[~mask]))
 
-    def ascend(self, data: Batch, fantasy: Batch | None, rule: Rule, memory: Memory) -> None:
-        assert fantasy is not None
-        super().ascend(data, fantasy, rule, memory)
-        if memory.count % (_UPDATES_PER_GRADIENT * (self.n_leapfrog + 1)) == 0:
-            self.adapt(fantasy.states, self.engine.random(memory.count), 1, 0.7)
+    def updated(self, fantasy: Batch | None, count: int) -> None:
+        super().updated(fantasy, count)
+        if fantasy and count % (_UPDATES_PER_GRADIENT * (self.n_leapfrog + 1)) == 0:
+            self.adapt(fantasy.states, self.engine.random(count), 1, 0.7)
 
     def adapt(self, states: Array, random: Random, n_moves: int, gain: float = 1.0) -> None:
         """Fit the step sizes on a copy of these chains, which is then thrown away."""

@@ -1,0 +1,1 @@
+"""Array code, which serves every unit and engine."""

@@ -1,0 +1,409 @@
+"""The base class of the estimators: every verb that an energy model has."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from sklearn.exceptions import NotFittedError
+
+from partita import __version__
+from partita.arrays.engine import Random
+from partita.arrays.functions import chunks
+from partita.arrays.memory import require_memory
+from partita.arrays.rows import Rows, split_gaps
+from partita.encoding.encoding import Encoding
+from partita.estimators import filling, fitting, parameters, scoring
+from partita.estimators.fitted import Fitted
+from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, Parameters, one_of, require
+from partita.models.model import Trainable
+from partita.partition.estimate import Estimate
+from partita.partition.solver import DEFAULT_TOL, require_enumerable
+from partita.partition.survey import distinct_rows_bound
+from partita.sampling.diagnostics import Diagnostics, MixingWarning
+from partita.sampling.modes import Modes
+from partita.storage import model_file
+
+_STRUCTURE = (
+    "n_components", "hidden", "visible", "scale", "binarize",
+    "energy", "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
+)  # fmt: skip
+
+
+class Estimator(Parameters):
+    """A subclass says how its model starts, and how it goes to and from arrays."""
+
+    n_features_in_: int
+    settings_: dict[str, Any]
+    _stream: Any = None
+
+    def _start_model(
+        self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
+    ) -> Trainable:
+        raise NotImplementedError
+
+    def _model_arrays(self) -> dict[str, np.ndarray]:
+        raise NotImplementedError
+
+    def _model_from(
+        self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
+    ) -> Trainable:
+        raise NotImplementedError
+
+    def _infer_encoding(self: Any, X: Any, **options: Any) -> Encoding:
+        return Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize, **options)
+
+    def _may_group_columns(self) -> bool:
+        return False
+
+    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+        """The user's settings, with any that this kind of model adds for ``fit``."""
+        return asked
+
+    def _choices(self) -> dict[str, Any]:
+        """What the model adds to ``settings_``."""
+        return {}
+
+    @property
+    def _energy_shift(self) -> float:
+        """The energy in the user's terms, less that of the encoded model."""
+        return 0.0
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        families: Any = None,
+    ) -> Self:
+        """Maximise the likelihood of the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            NaN is a missing value, and is summed out.
+        y : ignored
+        sample_weight : array of shape (n_samples,), optional
+            Whole numbers count repeats of the rows. Other weights matter only in proportion.
+        X_val : like X, optional
+            Rows to tune on, which are never trained on. Without them a tuned run holds out
+            some rows of ``X``, which rejoin the training for its last part.
+        families : array of shape (n_samples,), optional
+            Rows with the same label stay on one side of that split.
+        """
+        fitting.fit(self, X, sample_weight, X_val, families)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """One pass over ``X`` in minibatches, from the current weights.
+
+        The rate falls as 1 / sqrt(1 + updates / 1000), unless ``schedule="constant"``.
+        """
+        fitting.partial_fit(self, X, sample_weight)
+        return self
+
+    def log_partition(
+        self,
+        method: str = "auto",
+        *,
+        X: Any = None,
+        tol: float = DEFAULT_TOL,
+        n_chains: int | None = None,
+        n_steps: int | None = None,
+        random_state: Any = None,
+    ) -> Estimate:
+        """log Z, with its bounds and whether they can be trusted.
+
+        The best estimate so far is kept, used by ``score`` and saved with the model.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}
+            "auto" enumerates when that is quick, and otherwise anneals.
+        X : array-like, optional
+            Rows to check the estimate against, and to search for modes from.
+        tol : float
+            Annealing goes on until each bound is this close to the value.
+        n_chains, n_steps : int, optional
+            Run one forward pass of this size, with no checks; it is never ``reliable``.
+        random_state : int or generator, optional
+            By default the model's own seed, so that the result repeats.
+        """
+        require("method", method, one_of("auto", "exact", "ais"))
+        require("tol", tol, POSITIVE)
+        require("n_chains", n_chains, COUNT.or_none())
+        require("n_steps", n_steps, COUNT.or_none())
+        fitted, effort = self._ready, parameters.effort_of(self)
+        model, single, rows = fitted.model, n_chains is not None or n_steps is not None, None
+        seed = None if random_state is None else parameters.seed_of(random_state)
+        if X is not None:
+            rows = scoring.witnesses(fitted, self._encode(X))
+            fitted.bound = max(fitted.bound, distinct_rows_bound(model, rows))
+            rows = model.engine.asarray(
+                rows[np.random.default_rng(0).permutation(rows.shape[0])[:1024]]
+            )
+        if method == "exact" or (method == "auto" and not single and fitted.is_cheap_to_enumerate):
+            require_enumerable(model.costs.exact, "The exact log Z")
+            estimate = fitted.exact()
+        elif single:
+            require_memory((n_chains or 100, model.visible.size), 4, "n_chains")
+            random = model.engine.random(fitted.seed if seed is None else seed)
+            estimate = fitted.single_pass(rows, n_chains or 100, n_steps or 10_000, random)
+        elif method == "auto" and X is None and seed is None:
+            estimate = fitted.log_partition(effort, tol)
+        else:
+            estimate = fitted.annealed(tol, effort, seed, rows)
+        return estimate.plus(-self._energy_shift)
+
+    def score_samples(self, X: Any, *, return_stderr: bool = False) -> Any:
+        """log p(x) = -F(x) - log Z for each row, in nats. Missing cells are summed out.
+
+        With ``return_stderr``, also each row's standard error from gaps that had to be annealed.
+
+        Raises
+        ------
+        UnreliableEstimateError
+            If log Z cannot be settled. It carries the bounds.
+        """
+        values, stderr, _ = self._log_likelihoods(X)
+        return (values, stderr) if return_stderr else values
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood, in nats per row."""
+        values = self._log_likelihoods(X)[0]
+        return float(np.average(values, weights=parameters.weights_of(sample_weight, len(values))))
+
+    def log_likelihood(self, X: Any, sample_weight: Any = None) -> Estimate:
+        """``score`` with the bounds that log Z and annealed gaps give, and its error over rows."""
+        return scoring.summary(*self._log_likelihoods(X), sample_weight)
+
+    def free_energy(self, X: Any) -> np.ndarray:
+        """F(x) = -log p(x) - log Z for each row, with hidden units and missing cells summed out."""
+        masses = scoring.log_masses(self._ready, self._encode(X), averages_grey=False)
+        return self._energy_shift - masses.values - self.encoding_.log_emission(X)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Any = None,
+        random_state: Any = None,
+        return_diagnostics: bool = False,
+    ) -> Any:
+        """Equilibrium draws, in the columns, labels and container of the training data.
+
+        Parameters
+        ----------
+        n_samples : int
+        given : dict or row, optional
+            ``{column: value}``, or one row with NaN in the cells to draw.
+        random_state : int or generator, optional
+            By default each call continues the model's own stream.
+        return_diagnostics : bool
+            Also return the ``Diagnostics`` of the chains.
+        """
+        require("n_samples", n_samples, COUNT)
+        fitted, random = self._ready, self._random_for(random_state)
+        effort = parameters.effort_of(self)
+        require_memory((n_samples, fitted.model.visible.size), 16, "The samples")
+        if given is None:
+            states, diagnostics = fitted.draw(n_samples, effort, random)
+        else:
+            state, free = split_gaps(fitted.encoding.encode_given(given))
+            if len(state) != 1:
+                raise ValueError(f"given must be one row, not {len(state)}; impute takes many.")
+            states, diagnostics = np.repeat(state, n_samples, axis=0), Diagnostics("exact")
+            for _, clamp in fitted.clamps(state, free):
+                solver = replace(clamp.solver, scale=1.0)
+                states[:, clamp.free], diagnostics = solver.draw(n_samples, effort, random)
+        if not diagnostics.reliable:
+            warnings.warn(str(diagnostics), MixingWarning, stacklevel=2)
+        samples = fitted.encoding.decode(states)
+        return (samples, diagnostics) if return_diagnostics else samples
+
+    def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
+        """A copy of ``X`` with each missing cell's likeliest value, or its mean if it is real.
+
+        With ``n_draws``, a list of that many copies, each filled with a joint draw.
+        """
+        require("n_draws", n_draws, COUNT.or_none())
+        fitted, matrix = self._ready, self._encode(X)
+        if n_draws is None:
+            return fitted.encoding.fill(X, filling.likeliest_rows(fitted, matrix, matrix.shape[1]))
+        size = (matrix.nnz,) if scipy.sparse.issparse(matrix) else matrix.shape
+        require_memory((n_draws, *size), 8, "The draws")
+        draws = filling.drawn_rows(fitted, matrix, n_draws, self._random_for(random_state))
+        return [fitted.encoding.fill(X, states) for states in draws]
+
+    def impute_proba(self, X: Any) -> pd.DataFrame:
+        """The probability of each state of each cell, given the row's known cells.
+
+        Columns are named like "colour=red". A real column holds its conditional mean.
+        """
+        means = filling.expected_rows(self._ready, self._encode(X))
+        require_memory(means.shape, 8, "The probabilities")
+        table = self._ready.encoding.probabilities(np.asarray(means))
+        return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
+
+    def gibbs(self, v: Any, n_steps: int = 1) -> Any:
+        """Raw MCMC sweeps from the rows of ``v``. Binary arrays come back as booleans.
+
+        A missing cell starts from a draw given the rest of its row.
+        """
+        require("n_steps", n_steps, NATURAL)
+        if getattr(v, "ndim", 2) == 1:
+            return self.gibbs(np.asarray(v)[None], n_steps)[0]
+        fitted, matrix = self._ready, self._encode(v)
+        model, random, parts = fitted.model, self._random, []
+        require_memory(matrix.shape, 1 if fitted.is_plain_bits else 8, "The chains")
+        for chunk in chunks(*matrix.shape):
+            starts, _, free = Rows(matrix, model.visible.binary).take(chunk, random.host)
+            for rows, clamp in fitted.clamps(starts, free):
+                starts[np.ix_(np.array(rows), clamp.free)] = clamp.draws(len(rows), random)
+            moved = model.engine.to_numpy(model.step(starts, random, n_steps))
+            parts.append(moved.astype(np.uint8, copy=False) if fitted.is_plain_bits else moved)
+        states = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if fitted.is_plain_bits and not isinstance(v, pd.DataFrame):
+            return states.view(bool)
+        return fitted.encoding.decode(states)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
+        model_file.write(path, *self._record())
+
+    def _record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        fitted = self._ready
+        self._check_parameters()
+        header = {
+            "partita_version": __version__,
+            "estimator": type(self).__name__,
+            "parameters": self._storable_parameters(fitted.seed, **fitted.structure)
+            | {"device": "cpu"},
+            "encoding": fitted.encoding.to_dict(),
+            "settings": self.settings_,
+            "history": self.history_,
+            "n_iter": self.n_iter_,
+            "seed": fitted.seed,
+            "bound": fitted.bound,
+            "estimate": fitted.estimate and asdict(fitted.estimate),
+            "tol": fitted.tol,
+        }
+        modes = {f"mode_{name}": part for name, part in vars(fitted.modes.shareable).items()}
+        return header, self._model_arrays() | modes
+
+    @classmethod
+    def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
+        if "training" in header:
+            raise ValueError("This file is a checkpoint, and not a model: resume the fit from it.")
+        self = cls(**parameters.from_json(header["parameters"]) | given)
+        self._check_parameters()
+        encoding, settings = Encoding.from_dict(header["encoding"]), header["settings"]
+        model = self._model_from(arrays, encoding, settings)
+        known = {"bound": header["bound"], "tol": header["tol"]}
+        if "mode_means" in arrays:
+            known["modes"] = Modes(*(arrays[f"mode_{field.name}"] for field in fields(Modes)))
+        elif "samples" in arrays:  # Format 1 held chains, which are not saved again.
+            modes = Modes.of_rows(model.visible, arrays["samples"], None, 0)
+            known["modes"] = replace(modes, n_rows=0 * modes.n_rows)
+        estimate = header["estimate"] and Estimate(**header["estimate"])
+        self._adopt(model, encoding, header["seed"], estimate=estimate, **known)
+        self.settings_, self.history_, self.n_iter_ = settings, header["history"], header["n_iter"]
+        return self
+
+    def _storable_parameters(self, seed: int, **changes: Any) -> dict[str, Any]:
+        """The parameters as JSON can hold them."""
+        given = self.get_params(deep=False) | changes | {"checkpoint": None}
+        if not NATURAL.or_none().holds(given["random_state"]):
+            given["random_state"] = seed
+        return parameters.to_json(given)
+
+    def _check_parameters(self) -> None:
+        parameters.check(self.get_params(deep=False))
+
+    def _require_same_structure(self) -> None:
+        for name, before in self._ready.structure.items():
+            if getattr(self, name) is not before and not np.array_equal(
+                getattr(self, name), before
+            ):
+                raise ValueError(
+                    f"{name} was {before!r} when this model was made, and only fit can change it."
+                )
+
+    def _adopt(self, model: Trainable, encoding: Encoding, seed: int | None, **known: Any) -> None:
+        """Take a new model. Without a seed, the same parameters still give the same log Z."""
+        stream = parameters.seed_of(self.random_state) if seed is None else seed
+        seed = 0 if seed is None and self.random_state is None else stream
+        structure = {name: getattr(self, name) for name in _STRUCTURE if name in vars(self)}
+        known = {"modes": Modes.none(model.visible)} | known
+        self._fitted = Fitted(model, seed, encoding=encoding, structure=structure, **known)
+        self._stream, self._random, self._device = (
+            None,
+            model.engine.random(stream + 1),
+            self.device,
+        )
+        self.encoding_, self.n_iter_, self.settings_ = encoding, 0, self._choices()
+        self.history_: list[dict[str, Any]] = []
+        note_features(self, encoding)
+
+    @property
+    def _ready(self) -> Fitted:
+        """The fitted model, on the device and threads that the parameters now name."""
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        if self.device != self._device:
+            engine, self._device = parameters.engine_of(self), self.device
+            model = self._model_from(self._model_arrays(), self.encoding_, self.settings_)
+            self._fitted, self._stream = replace(self._fitted, model=model, cache={}), None
+            self._random = engine.random(self._random.key())
+        self._fitted.model.engine.n_jobs = self.n_jobs or -1
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def _complete_rows(self, X: Any, verb: str) -> Any:
+        matrix = self._encode(X)
+        if Rows(matrix, self._ready.model.visible.binary).has_gaps:
+            raise ValueError(f"{verb} needs complete rows, but the input contains NaN: use impute.")
+        return matrix
+
+    def _pseudo_likelihood(self, X: Any, of_states: Callable[[Any], Any]) -> np.ndarray:
+        fitted, matrix = self._ready, self._complete_rows(X, "pseudo_likelihood")
+        to_numpy = fitted.model.engine.to_numpy
+        parts = [
+            scoring.over_binarisations(
+                lambda rows: to_numpy(of_states(rows)), states, fitted.model.visible.binary
+            )
+            for _, states, _ in scoring.row_chunks(fitted, matrix)
+        ]
+        return np.concatenate(parts) + fitted.encoding.log_emission(X)
+
+    def _encode(self, X: Any) -> Any:
+        return self._ready.encoding.encode(X, type(self).__name__)
+
+    def _random_for(self, random_state: Any) -> Random:
+        engine = self._ready.model.engine
+        return (
+            self._random
+            if random_state is None
+            else engine.random(parameters.seed_of(random_state))
+        )
+
+    def _log_likelihoods(self, X: Any) -> tuple[np.ndarray, np.ndarray, Estimate]:
+        fitted, matrix, effort = self._ready, self._encode(X), parameters.effort_of(self)
+        emission = fitted.encoding.log_emission(X)
+        return scoring.log_likelihoods(fitted, matrix, emission, effort, self._energy_shift)
+
+
+def note_features(estimator: Any, encoding: Encoding) -> None:
+    """Set the attributes by which scikit-learn knows an estimator's input."""
+    estimator.n_features_in_ = encoding.n_features
+    vars(estimator).pop("feature_names_in_", None)
+    if encoding.feature_names is not None:
+        estimator.feature_names_in_ = np.array(encoding.feature_names, dtype=object)

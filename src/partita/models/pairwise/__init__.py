@@ -1,1 +1,0 @@
-"""The fully visible Boltzmann machine, or Ising model."""

@@ -1,0 +1,54 @@
+"""Annealed chains enough to give the modes their shares, whether or not moves would."""
+
+import numpy as np
+from scipy.special import softmax
+
+from partita.arrays.engine import Random
+from partita.partition.annealing import effective_size
+from partita.partition.search import follow_heavy_chains
+from partita.partition.survey import Survey
+
+_FIRST_CHAINS, _FEWEST_CHAINS, _FEWEST_STEPS = 1024, 64, 64
+_MOST_CELLS, _MAX_ROUNDS = 1 << 25, 64
+_USEFUL = 0.25  # The share of chains that count, below which longer runs beat more of them.
+
+
+def restart(survey: Survey, wanted: int, budget: float, random: Random) -> float:
+    """Replace the passes that chose the routes by fresh ones of a fitting length; the cost."""
+    for route, share in zip(survey.routes, softmax(survey.masses()[0]), strict=True):
+        n_chains = min(2 * wanted, _FIRST_CHAINS, _MOST_CELLS // survey.model.visible.size)
+        n_chains = max(_FEWEST_CHAINS, round(n_chains * share))
+        # The variance of the log-weights falls as 1 / steps, and 0.7 leaves half the chains useful.
+        n_steps = route.n_steps * min(4, route.log_weights.var() / 0.7)
+        affordable = budget / (len(survey.routes) * n_chains * survey.model.costs.sweep)
+        route.forward(n_chains, int(max(_FEWEST_STEPS, min(n_steps, affordable))), random)
+    return sum(route.cost for route in survey.routes)
+
+
+def grow(survey: Survey, wanted: int, budget: float, random: Random) -> float:
+    """Anneal until the chains count as ``wanted`` independent ones; returns what they count as."""
+    sweep, most = (
+        survey.model.costs.sweep,
+        max(_FEWEST_CHAINS, _MOST_CELLS // survey.model.visible.size),
+    )
+    for _ in range(_MAX_ROUNDS):
+        size = effective_size(survey.population()[1])
+        if size >= wanted or budget <= 0:
+            return size
+        # A chain that holds much of the weight stands for a mode whose share is still a guess.
+        if follow_heavy_chains(survey, random):
+            budget -= restart(survey, wanted, budget / 3, random)
+            continue
+        shares = softmax(survey.masses()[0])
+        sizes = np.array([max(1, effective_size(own)) for own in survey.own_log_weights()])
+        worst = int(np.argmax(shares**2 / sizes))
+        route, n_chains = survey.routes[worst], len(survey.routes[worst].log_weights)
+        is_rough = effective_size(route.log_weights) < _USEFUL * n_chains
+        if is_rough and n_chains <= _FIRST_CHAINS and 8 * route.cost < budget:
+            budget -= route.forward(n_chains, 3 * route.n_steps, random).cost
+        else:
+            lacking = n_chains * max(0.25, 1.1 * wanted * shares[worst] / sizes[worst] - 1)
+            count = max(_FEWEST_CHAINS, int(min(lacking, most, budget / (route.n_steps * sweep))))
+            route.extend(count, random)
+            budget -= count * route.n_steps * sweep
+    return effective_size(survey.population()[1])

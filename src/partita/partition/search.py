@@ -1,0 +1,152 @@
+"""Look for mass that a survey's routes do not reach, and add routes to it."""
+
+import numpy as np
+
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, logsumexp
+from partita.partition.annealing import Route, log_mean, resample
+from partita.partition.survey import Survey
+from partita.sampling.modes import Modes
+
+SETTLING_STEPS = 10
+_N_OWN, _N_SCATTERED = 64, 384
+_LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
+_NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
+_LARGE = 3.0  # Nats below Z within which a cell is worth a more precise route.
+_SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
+_HEAVY = 0.05  # The share of Z at which one chain shows a mode that its route rarely reaches.
+_ALONE = 0.1  # Nats that all other chains add to a mass which rests on one.
+_ROUGH = 5
+_NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
+_WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
+_RARE, _FROZEN_CHECKS, _MOST_WITNESSES = 0.03, 8, 32
+
+
+def search(survey: Survey, starts: Array, patience: int, random: Random) -> None:
+    """Climb from these starts and from scattered ones, and add the routes that bring new mass.
+
+    ``patience`` modes are tried, and more once a second route has shown the model to be rough.
+    """
+    model, broad, layer = survey.model, survey.routes[0], survey.model.visible
+    own = survey.samples(_N_OWN + _N_SCATTERED, random)
+    batches = [
+        own[:_N_OWN],
+        model.scatter(own[_N_OWN:], random),
+        *([] if starts is None else [starts]),
+    ]
+    settled = model.step(model.engine.joined(batches), random, SETTLING_STEPS)
+    tops, bounds = model.climb(settled, random)
+    bounds = model.engine.to_numpy(bounds)
+    survey.bound = max(survey.bound, float(bounds.max()))
+    _thaw(
+        survey,
+        tops[np.flatnonzero(bounds > np.quantile(bounds[:_N_OWN], 0.25) - _NEGLIGIBLE)],
+        random,
+    )
+    for tried in range(_ROUGH * patience):
+        best = int(bounds.argmax())
+        if bounds[best] == -np.inf or (tried >= patience and len(survey.routes) == 1):
+            break
+        local = _around(survey, tops[best : best + 1], random)
+        component = Modes.around(layer, local)
+        usual, reached, climbed = (
+            component.log_densities(layer, states)[:, 0] for states in (local, broad.states, tops)
+        )
+        inside = reached >= np.quantile(usual, 0.02)
+        error = log_mean(np.where(inside, broad.log_weights, -np.inf))[1]
+        vouched = inside.mean() >= _WELL_VISITED and error < _SETTLED
+        if not vouched or bounds[best] > survey.log_partition()[0]:
+            _offer(survey, local, random)
+        # Each candidate stands for all the modes that are about as like it as its own chains.
+        bounds = np.where(climbed >= usual.min() - max(10, 3 * usual.std()), -np.inf, bounds)
+        bounds[best] = -np.inf
+
+
+def follow_heavy_chains(survey: Survey, random: Random) -> bool:
+    """Offer routes to where single chains hold much of the weight; say if any is adopted."""
+    before, (states, log_weights) = len(survey.routes), survey.population()
+    for chain in np.argsort(log_weights)[:-4:-1]:
+        if log_weights[chain] > logsumexp(log_weights) + np.log(_HEAVY):
+            _offer(survey, _around(survey, states[chain : chain + 1], random), random)
+    return len(survey.routes) > before
+
+
+def _thaw(survey: Survey, tops: Array, random: Random) -> None:
+    """Offer one route for all the values that some good states keep, and the routes seldom reach.
+
+    A few stiff units among many loose ones hardly change a state's density, and m sets of them
+    make 2**m modes. So this route's base has each set either way, and its cell is every state
+    with any of those values.
+    """
+    model, layer, on_host = survey.model, survey.model.visible, survey.model.engine.on_host
+    reached = sum((Modes.around(layer, route.states) for route in survey.routes), Modes.none(layer))
+    frozen = reached.rare_cells(layer, on_host(tops), _RARE)
+    for _ in range(_FROZEN_CHECKS):
+        if not len(left := np.flatnonzero(frozen.any(axis=1))):
+            return
+        tops = model.step(tops[left], random, 4)
+        frozen = frozen[left] & reached.rare_cells(layer, on_host(tops), _RARE)
+    sites = np.repeat(
+        np.logical_or.reduceat(frozen, layer.bounds[:-1], axis=1), layer.widths, axis=1
+    )
+    states, thawed = on_host(survey.samples(256, random)).copy(), np.zeros(layer.size, bool)
+    n_witnesses = 0
+    for top in np.argsort(frozen.sum(axis=1), kind="stable"):
+        if (frozen[top] & ~thawed).any() and n_witnesses < _MOST_WITNESSES:
+            new, chosen = sites[top] & ~thawed, random.host.random(len(states)) < 0.5
+            states[np.ix_(chosen, new)] = on_host(tops[top])[new]
+            thawed, n_witnesses = thawed | sites[top], n_witnesses + 1
+    if not n_witnesses:
+        return
+    cells = survey.cells or _signature(survey, survey.routes[0], random)
+    own, rare = Modes.around(layer, states), thawed & ~layer.real
+    heaviest = int(survey.masses()[0].argmax())
+    # Elsewhere the two components agree, so that loose units cannot blur the border.
+    own.means[:, ~thawed] = cells.means[heaviest, ~thawed]
+    own.variances[:, ~thawed[layer.real]] = cells.variances[heaviest, ~thawed[layer.real]]
+    means = np.where(rare & (cells.means < _RARE), 1e-15, cells.means)
+    means = np.where(rare & layer.binary & (means > 1 - _RARE), 1 - 1e-15, means)
+    _offer(
+        survey,
+        model.engine.asarray(states),
+        random,
+        Modes(means, cells.variances, cells.n_rows) + own,
+    )
+
+
+def _around(survey: Survey, state: Array, random: Random) -> Array:
+    return survey.model.step(state[np.zeros(_LOCAL_CHAINS, int)], random, _LOCAL_STEPS)
+
+
+def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = None) -> None:
+    """Adopt a route from a base like these states, if it finds more mass or measures it better."""
+    model, most = survey.model, survey.routes[0].n_steps
+    n_steps = int(np.clip(most // 4, min(most, 64), 1000))
+    route = Route(model.ladder(like), model).forward(like.shape[0], n_steps, random)
+    if cells is None:
+        known = survey.cells or _signature(survey, survey.routes[0], random)
+        cells = known + _signature(survey, route, random)
+    wider = Survey(model, [*survey.routes, route], cells=cells)
+    # Without its best chain, so that one lucky weight is not taken for a mode.
+    offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
+    states, log_weights = survey.population()
+    in_cell = np.where(wider.cells_of(states) == len(survey.routes), log_weights, -np.inf)
+    best = int(in_cell.argmax())
+    both = model.engine.joined([states[best : best + 1], route.states])
+    its_own, *usual = cells[-1:].log_densities(model.visible, both)[:, 0]
+    # Nor may one lucky chain veto the route to the very mode that it has reached.
+    is_alone = np.isfinite(in_cell[best]) and in_cell[best] > logsumexp(in_cell) - _ALONE
+    if is_alone and error < _SETTLED and its_own >= np.quantile(usual, 0.02):
+        in_cell[best] = -np.inf
+    held, held_error = log_mean(in_cell)
+    held, total = held + np.log(len(log_weights)), logsumexp(log_weights)
+    more = offered > max(held + _NEW_MASS, total - _NEGLIGIBLE)
+    better = error < held_error / 3 and offered > max(held - 2 * held_error, total - _LARGE)
+    if more or better:
+        survey.routes, survey.cells = wider.routes, wider.cells
+
+
+def _signature(survey: Survey, route: Route, random: Random) -> Modes:
+    """Fitted after further moves, or it would claim its own chains by their noise alone."""
+    states = resample(route.states, route.log_weights / 2, 256, random)
+    return Modes.around(survey.model.visible, survey.model.step(states, random, SETTLING_STEPS))

@@ -1,0 +1,178 @@
+"""The one account of where mass lies: a mixture of components whose sites are independent.
+
+It is fitted to rows and grown by the search for modes. It proposes leaps, gives annealing its
+bases, starts samples and the fills of gaps, and cuts state space into cells.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from partita.arrays.engine import Random
+from partita.units.layer import Layer
+
+FEWEST_SHARED = 10
+"""The rows that a component must average, before a model file may hold it."""
+
+_MOST_COMPONENTS, _ROWS_A_COMPONENT, _N_AXES = 16, 30, 12
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Each component's means, its variances where columns are real, and the data rows in it."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    n_rows: np.ndarray
+
+    @classmethod
+    def none(cls, layer: Layer) -> "Modes":
+        return cls(np.empty((0, layer.size)), np.empty((0, layer.real.sum())), np.empty(0, int))
+
+    @classmethod
+    def around(cls, layer: Layer, states: Any) -> "Modes":
+        """One component like these chains."""
+        states = layer.engine.on_host(states)
+        return cls(*_moments(layer, states, None, 0.25, None), np.zeros(1, int))
+
+    @classmethod
+    def of_rows(cls, layer: Layer, states: Any, free: np.ndarray | None, seed: int) -> "Modes":
+        """k-means on the leading principal components, where clusters that stall chains show."""
+        from sklearn.cluster import KMeans
+        from sklearn.exceptions import ConvergenceWarning
+
+        states = layer.engine.on_host(states)
+        whole = cls(*_moments(layer, states, free, 0.25, None), np.zeros(1, int))
+        labels = np.zeros(len(states), int)
+        if (count := min(_MOST_COMPONENTS, len(states) // _ROWS_A_COMPONENT)) > 1:
+            centred = (states - whole.means.astype(np.result_type(states, np.float32))).astype("f")
+            if free is not None:
+                centred[free] = 0
+            with (
+                _one_thread(),
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            ):
+                points = centred @ principal_axes(centred, _N_AXES)
+                labels = KMeans(count, random_state=seed % 2**32).fit_predict(points)
+        clusters, sizes = np.unique(labels, return_counts=True)
+        parts = [
+            _moments(layer, states[members], None if free is None else free[members], 0.5, whole)
+            for members in labels == clusters[:, None]
+        ]
+        means, variances = map(np.vstack, zip(*parts, strict=True))
+        return cls(means, variances, sizes)
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def __getitem__(self, which: Any) -> "Modes":
+        return Modes(self.means[which], self.variances[which], self.n_rows[which])
+
+    def __add__(self, other: "Modes") -> "Modes":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Modes(*map(np.concatenate, pairs))
+
+    @property
+    def shareable(self) -> "Modes":
+        """The components that give no row away."""
+        return self[self.n_rows >= FEWEST_SHARED]
+
+    def restricted_to(self, layer: Layer, free: np.ndarray) -> "Modes":
+        """The mixture over one row's free cells."""
+        return Modes(self.means[:, free], self.variances[:, free[layer.real]], self.n_rows)
+
+    def log_densities(self, layer: Layer, states: Any, free: Any = None) -> np.ndarray:
+        """Of each row's known cells under each component. Free cells must hold 0."""
+        states, real = layer.engine.on_host(states), layer.real
+        chances = np.where(real, 1, self.means)
+        off = np.log1p(-chances * layer.binary)
+        total = states.astype(np.float32) @ (np.log(chances) - off).T.astype(np.float32)
+        total = total + (off.sum(axis=1) if free is None else ~free @ off.T)
+        for number in range(0 if layer.is_discrete else len(self)):
+            variance = self.variances[number]
+            terms = (states[:, real] - self.means[number, real]) ** 2 / variance + np.log(variance)
+            total[:, number] -= 0.5 * (terms if free is None else terms * ~free[:, real]).sum(
+                axis=1
+            )
+        return total
+
+    def nearest(self, layer: Layer, states: Any) -> np.ndarray:
+        """The component under which each row is likeliest."""
+        if len(self) < 2:
+            return np.zeros(states.shape[0], int)
+        return self.log_densities(layer, states).argmax(axis=1)
+
+    def rare_cells(self, layer: Layer, states: np.ndarray, chance: float) -> np.ndarray:
+        """Which cells hold a value that every component gives less than this chance."""
+        on, real = states > 0, layer.real
+        rare = on & (self.means < chance).all(axis=0)
+        rare |= ~on & layer.binary & (self.means > 1 - chance).all(axis=0)
+        if not layer.is_discrete:
+            squares = (states[:, None, real] - self.means[:, real]) ** 2 / self.variances
+            rare[:, real] = (squares > -4 * np.log(chance)).all(axis=1)
+        return rare
+
+    def draw(self, layer: Layer, which: np.ndarray, random: Random, free: Any = None) -> np.ndarray:
+        """A state from each of these components."""
+        means = self.means.astype(np.float32)[which]
+        states = (Random(random.host).uniform(means.shape, np.float32) < means).view(np.uint8)
+        if layer.one_hot.any():
+            states = np.where(layer.one_hot, draw_one_hot(layer, means, random, free), states)
+        if not layer.is_discrete:
+            states, spreads = states.astype(np.float64), np.sqrt(self.variances[which])
+            states[:, layer.real] = random.host.normal(self.means[:, layer.real][which], spreads)
+        return states
+
+    def fill(
+        self, layer: Layer, states: np.ndarray, free: np.ndarray, random: Random
+    ) -> np.ndarray:
+        """The rows with a draw in their gaps, from a component that suits their known cells."""
+        scores = self.log_densities(layer, states, free) + np.log(self.n_rows + 1)
+        which = (scores + random.host.gumbel(size=scores.shape)).argmax(axis=1)
+        return np.where(free, self.draw(layer, which, random, free), states)
+
+
+def draw_one_hot(layer: Layer, odds: np.ndarray, random: Random, free: Any = None) -> np.ndarray:
+    """One state at each one-hot site, in proportion to these odds. Other columns are junk."""
+    engine, field = layer.engine, np.log(np.where(layer.one_hot, odds, 1) + 1e-30)
+    drawn = layer.draw(engine.asarray(field, layer.table.dtype), random, free)
+    return (engine.to_numpy(drawn) > 0).view(np.uint8)
+
+
+def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd
+
+    options = {"n_iter": 2, "power_iteration_normalizer": "none", "random_state": 0}
+    return randomized_svd(centred / (np.abs(centred).max() or 1), count, **options)[2].T
+
+
+def _moments(
+    layer: Layer, states: np.ndarray, free: Any, pseudo_count: float, prior: Modes | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances of the known cells, pulled towards the prior's or towards even."""
+    counts = np.full(layer.size, len(states)) - (0 if free is None else free.sum(axis=0))
+    sums, real = states.sum(axis=0, dtype=np.float64), layer.real
+    if prior is None:
+        means = np.where(real, sums, sums + pseudo_count) / np.maximum(counts + 0.5 * ~real, 0.5)
+    else:
+        means = (sums + pseudo_count * prior.means[0]) / (counts + pseudo_count)
+    totals = np.repeat(np.add.reduceat(means, layer.bounds[:-1]), layer.widths)
+    means /= np.where(layer.one_hot, totals, 1)
+    squares = (states[:, real] - means[real]) ** 2 * (1 if free is None else ~free[:, real])
+    least = 1e-12 + 1e-14 * means[real] ** 2 if prior is None else pseudo_count * prior.variances[0]
+    return means[None], ((squares.sum(axis=0) + least) / (counts[real] + pseudo_count))[None]
+
+
+def _one_thread() -> Any:
+    """k-means adds in an order that depends on its threads, and a seed must fix the result."""
+    return _thread_pools().limit(limits=1)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

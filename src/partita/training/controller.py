@@ -1,0 +1,201 @@
+"""Every decision within a run: the penalty, the length, the best model, and lost modes."""
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.models.model import Trainable
+from partita.training import balance
+from partita.training.monitor import Monitor, Reading
+from partita.training.optimiser import weight_norms
+from partita.training.rules import tunes_penalty
+from partita.training.schedule import Schedule
+from partita.training.split import Split
+from partita.training.trainer import Trainer, chains_from_data
+
+_PENALTY_CHECKS = 48
+_GAP_GAIN, _L1_SHARE = 1.6, 0.4
+_LEAST_L2_ROWS = 0.1
+_REJOIN_AT = 0.6
+_PATIENCE = 3
+_SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
+_COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
+_CAUTION = 2.0
+_MOST_EXTRA_STAGES = 2
+_FLIPS, _ALWAYS_LEAP = True, False
+
+
+@dataclass
+class Controller:
+    """``asked`` is what the user has set, which no decision overrules."""
+
+    asked: dict[str, Any]
+    update_cost: float
+    has_rejoined: bool = False
+    gap_offset: float | None = None
+    n_collapses: int = 0
+    stages_without_gain: int = 0
+    best_parameters: Array = None
+    best_score: float = -math.inf
+    best_training: float = -math.inf
+
+    def best_of(self, model: Trainable) -> Trainable:
+        return (
+            model if self.best_parameters is None else model.with_parameters(self.best_parameters)
+        )
+
+    def keep(self, model: Trainable, reading: Reading) -> None:
+        """Make this the best model so far."""
+        self.best_parameters = 1 * model.parameters
+        self.best_score, self.best_training = self._score(reading), reading.training
+
+    def next_look(self, trainer: Trainer, schedule: Schedule, split: Split) -> float:
+        """The position at which ``adapt_penalty`` is next due."""
+        if not tunes_penalty(self.asked) or split.validation is None or self.has_rejoined:
+            return math.inf
+        if self.gap_offset is None:
+            two_epochs = 2 * math.ceil(len(split.training) / trainer.settings.batch_size)
+            return max(schedule.position + 1, min(two_epochs, 300, schedule.n_updates // 20))
+        every = max(20, schedule.n_updates // _PENALTY_CHECKS)
+        return (schedule.position // every + 1) * every
+
+    def adapt_penalty(
+        self, trainer: Trainer, monitor: Monitor, split: Split, random: Random
+    ) -> None:
+        """Set the penalty from the gap between training and validation log-likelihood.
+
+        MacKay's evidence rule is l2 = effective parameters / (rows * |W|**2), and the gap estimates
+        effective parameters / rows. What the gap was before the model could overfit is the luck of
+        the split, and is subtracted.
+        """
+        settings, gap, n_rows = (
+            trainer.settings,
+            monitor.gap(trainer.model, random),
+            split.training.effective_size,
+        )
+        if self.gap_offset is None:
+            self.gap_offset = gap
+            return
+        gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
+        absolute, square = (norm + 1.0 for norm in weight_norms(trainer.model))
+        l1, l2 = (
+            _L1_SHARE * gap / absolute,
+            max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / n_rows),
+        )
+        # Rising at most threefold a step, so that a passing gap cannot wipe out the weights.
+        damping = min(1.0, 5 * max(settings.l2, 1 / n_rows) / l2)
+        trainer.settings = replace(
+            settings, l1=(settings.l1 + damping * l1) / 2, l2=(settings.l2 + damping * l2) / 2
+        )
+
+    def review(
+        self,
+        trainer: Trainer,
+        schedule: Schedule,
+        model: Trainable,
+        reading: Reading,
+        monitor: Monitor,
+        split: Split,
+        random: Random,
+    ) -> Iterator[str]:
+        """Act on the reading of a stage's ``model``, and name what was done."""
+        validated = reading.validation is not None and not self.has_rejoined
+        score, noise = self._score(reading), 2 * min(reading.stderr, 0.25)
+        gained = score > self.best_score + max(noise / 2, 2e-4 * abs(score))
+        self.stages_without_gain = 0 if gained else self.stages_without_gain + 1
+        if self._has_collapsed(reading):
+            self._go_back(trainer, schedule, split)
+            yield "collapsed"
+        elif score >= self.best_score - noise:
+            self.keep(model, reading)
+        work, stages_left = schedule.n_updates * self.update_cost, schedule.stages_left - 1
+        stalled = (
+            validated
+            and work > _SHORT_RUN
+            and not self.n_collapses
+            and self.stages_without_gain >= _PATIENCE
+        )
+        if stalled and stages_left > schedule.stage + 1:
+            schedule.reschedule(2 * schedule.position, 2 * (schedule.stage + 1))
+            yield "stalled"
+        is_due = stalled or schedule.position >= _REJOIN_AT * schedule.n_updates
+        if (
+            is_due
+            and stages_left
+            and not self.has_rejoined
+            and split.everything is not split.training
+        ):
+            self._rejoin(trainer, split)
+            yield "rejoined"
+        if "method" in self.asked:
+            return
+        is_last = schedule.stages_left == 1
+        if not is_last and self._starts_leaps(trainer, monitor, random):
+            yield "leaps"
+        if is_last and not trainer.settings.redraw_every:
+            tilted = balance.balanced(self.best_of(model), monitor, balance.SHARE * work, random)
+            if tilted is not None:
+                self.best_parameters = tilted.parameters
+                yield "balanced"
+
+    def _starts_leaps(self, trainer: Trainer, monitor: Monitor, random: Random) -> bool:
+        """Add leaps after a collapse, or once the data's clusters stall the chains."""
+        settings = trainer.settings
+        if trainer.next_leap < sys.maxsize or settings.hybrid or len(monitor.modes) < 2:
+            return False
+        sparse = _FLIPS and trainer.model.visible.is_binary and monitor.modes.means.mean() < 0.1
+        if (
+            not self.n_collapses
+            and not _ALWAYS_LEAP
+            and (
+                settings.redraw_every
+                or sparse
+                or len(balance.separate_groups(trainer.model, monitor, random)) < 2
+            )
+        ):
+            return False
+        trainer.next_leap, trainer.flips = 0, bool(sparse)
+        if sparse and "k" not in self.asked:
+            trainer.settings = replace(settings, k=max(2, settings.k - 8))
+        return True
+
+    def _score(self, reading: Reading) -> float:
+        """A model whose log Z is hard to pin down counts as that much worse."""
+        held_out = None if self.has_rejoined else reading.validation
+        return (reading.training if held_out is None else held_out) - _CAUTION * reading.stderr
+
+    def _has_collapsed(self, reading: Reading) -> bool:
+        """Whether both likelihoods fell: a stronger penalty lowers only the training one."""
+        allowed = max(_COLLAPSE_NATS, _COLLAPSE_SHARE * abs(self.best_training))
+        fell = self._score(reading) < self.best_score - allowed
+        return fell and reading.training < self.best_training - allowed
+
+    def _go_back(self, trainer: Trainer, schedule: Schedule, split: Split) -> None:
+        """Return to the best model, with fresh chains and a lower rate."""
+        settings, model, random = trainer.settings, self.best_of(trainer.model), trainer.random
+        self.n_collapses += 1
+        if self.n_collapses <= _MOST_EXTRA_STAGES:
+            schedule.n_updates += schedule.position - schedule.stage_start
+            schedule.n_stages += 1
+            if "learning_rate" not in self.asked:
+                settings = replace(settings, learning_rate=settings.learning_rate / 2)
+        schedule.warm_up_start = schedule.position
+        trainer.restart(
+            model,
+            split.training,
+            settings,
+            chains_from_data(model, split.training, settings.n_chains, random),
+        )
+
+    def _rejoin(self, trainer: Trainer, split: Split) -> None:
+        self.has_rejoined, trainer.order = True, trainer.order[:0]
+        # Models now compete on training rows, where the best one must not win by overfitting.
+        overfit = max(0.0, self.best_training - self.best_score - (self.gap_offset or 0))
+        self.best_score = self.best_training - overfit - 0.01 * abs(self.best_training)
+        if tunes_penalty(self.asked):
+            share, settings = len(split.training) / len(split.everything), trainer.settings
+            trainer.settings = replace(settings, l1=share * settings.l1, l2=share * settings.l2)

@@ -1,0 +1,145 @@
+"""A centred step of any model's parameters along the gradient of the log-likelihood.
+
+Parameters stay in the plain form. The step is taken for the biases of the centred energy,
+b + W @ hidden_centre and c + visible_centre @ W, and then mapped back (Melchior et al. 2016).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partita.arrays import ascent
+from partita.arrays.ascent import Memory, Rule
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch
+from partita.backends.common import Parts
+from partita.models.model import Learnable
+
+_CENTRE_RATE = 0.05
+_LARGEST_SANE_WEIGHT = 500.0
+
+
+@dataclass
+class Optimiser(Memory):
+    """``is_fused`` says that the back end's own updates use this memory, in their own layout."""
+
+    is_fused: bool = False
+    count: int = 0
+
+    @classmethod
+    def start(
+        cls, model: Learnable, mean: np.ndarray, centred: bool, smoothing: float, exact: bool
+    ) -> "Optimiser":
+        """``smoothing`` is each discrete state's pseudo-count a row."""
+        engine, (weights, *tables), visible = model.engine, model.parts, model.visible
+        is_fused = model.updater is not None and not exact
+
+        def zeros(*shape: int) -> Array:
+            return engine.asarray(np.zeros((2, *shape), np.float32), weights.dtype)
+
+        moments = model.updater.zero_moments() if is_fused else zeros(*weights.shape)
+        if tables[0] is None:
+            return cls(moments)
+        centre = other_centre = engine.asarray(mean * centred, weights.dtype)
+        if model.hidden is not None:
+            other_centre = model.hidden.mean(centre @ weights + model.hidden.bias) * centred
+        n_states = np.where(visible.binary, 2, np.repeat(visible.widths, visible.widths))
+        prior = engine.asarray(smoothing * (1 - n_states * mean) * ~visible.real, weights.dtype)
+        others = zeros(model.parameters.shape[0] - weights.shape[0] * weights.shape[1])
+        return cls(moments, others, centre, other_centre, _CENTRE_RATE * centred, prior, is_fused)
+
+    def ascend(self, model: Learnable, data: Batch, fantasy: Batch | None, rule: Rule) -> None:
+        """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
+        self.count += 1
+        if self.is_fused:
+            model.updater.ascend(data, fantasy, rule, self)
+            return
+        gradient, hidden_mean = model.gradient(data, fantasy)
+        if gradient.visible is None:
+            self._step_weights(model, gradient.weights, 1.0, rule)
+        else:
+            if model.hidden is not None and self.centre_rate:
+                self.hidden_centre += self.centre_rate * (hidden_mean - self.hidden_centre)
+            self._step_layers(model, gradient, rule)
+        model.updated(fantasy, self.count)
+
+    def _step_layers(self, model: Learnable, gradient: Parts, rule: Rule) -> None:
+        xp, visible, hidden, weights = model.engine.xp, model.visible, model.hidden, model.parts[0]
+        pairs, below, above = gradient
+        if self.centre_rate:
+            left = xp.stack([self.visible_centre, below[0]], axis=1)
+            pairs -= left @ xp.stack([(below if above is None else above)[0], self.hidden_centre])
+        scale = column_scales(model)
+        pairs, change = self._step_weights(model, pairs, scale, rule)
+        rows = [below[0] * scale + self.prior]
+        if visible.n_shapes:
+            centred_bias = visible.bias + (weights - change) @ self.hidden_centre
+            along_field = xp.vecdot(weights - change, pairs) / scale + centred_bias * below[0]
+            rows += visible.step_gradient(along_field, below[1:])
+        if hidden is not None:
+            rows += [above[0], *hidden.step_gradient(0 * above[0], above[1:])]
+        steps = self._step(xp, rule, xp.concat(rows), self.other_moments)
+        cut = (1 + visible.n_shapes) * visible.size
+        visible.bias += steps[: visible.size] * scale
+        if self.centre_rate:
+            visible.bias -= change @ self.hidden_centre
+        if hidden is None:
+            return
+        hidden.bias += steps[cut : cut + hidden.size]
+        if self.centre_rate:
+            hidden.bias -= self.visible_centre @ change
+        if hidden.n_shapes:
+            hidden.move_shapes(xp.reshape(steps[cut:], hidden.table.shape)[1:])
+        if visible.n_shapes:
+            factors = visible.move_shapes(xp.reshape(steps[:cut], visible.table.shape)[1:])
+            hidden.bias -= (self.visible_centre * (factors - 1)) @ weights
+            weights *= factors[:, None]
+            visible.bias *= factors
+
+    def _step_weights(
+        self, model: Learnable, gradient: Array, scale: Array, rule: Rule
+    ) -> tuple[Array, Array]:
+        """Returns the penalised gradient in units of ``scale``, and the change that was made."""
+        xp, weights, structure = model.engine.xp, model.parts.weights, model.structure
+        if is_plain := isinstance(scale, float):
+            gradient = structure.free_gradient(xp, gradient, weights, rule)
+        else:
+            scale = scale[:, None]
+            gradient = structure.free_gradient(xp, gradient * scale, weights / scale, rule)
+        change = structure.matrix(self._step(xp, rule, gradient, self.weight_moments))
+        change = change if is_plain else change * scale
+        weights += change
+        return gradient, change
+
+    @staticmethod
+    def _step(xp: Array, rule: Rule, gradient: Array, moments: Array) -> Array:
+        change, first, second = ascent.step(xp, rule, gradient, moments[0], moments[1])
+        if rule.momentum:
+            moments[0] = first
+        if rule.gain:
+            moments[1] = second
+        return change
+
+
+def column_scales(model: Learnable) -> Array:
+    """A real column's weights step, and are penalised, in units of its own spread."""
+    if model.visible.is_discrete or model.parts.visible is None:
+        return 1.0
+    spread = model.visible.spread()
+    return 1 / model.engine.xp.where(spread > 0, spread, 1.0)
+
+
+def weight_norms(model: Learnable) -> tuple[float, float]:
+    """The sums of |w| and of w**2 over the penalised parameters."""
+    scale, weights = column_scales(model), model.parts.weights
+    return model.structure.norms(weights if isinstance(scale, float) else weights / scale[:, None])
+
+
+def has_diverged(model: Learnable) -> bool:
+    xp, (weights, visible, _) = model.engine.xp, model.parts
+    if not xp.all(xp.isfinite(model.parameters)):
+        return True
+    if visible is None:
+        return False
+    sizes, scale = xp.max(xp.abs(weights), axis=1), column_scales(model)
+    return bool(xp.any((sizes > _LARGEST_SANE_WEIGHT) & (sizes > _LARGEST_SANE_WEIGHT * scale**2)))

@@ -1,0 +1,194 @@
+"""A model with its optimiser and its chains, and the updates that advance them."""
+
+import itertools
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Batch, Batches, Rows
+from partita.models.model import Trainable
+from partita.sampling.leaps import flip_patterns, leap
+from partita.sampling.modes import Modes
+from partita.training.fills import Fills
+from partita.training.optimiser import Optimiser, has_diverged
+from partita.training.phases import PHASES, Phase
+from partita.training.settings import Settings
+
+_OFTEN, _LATE = 3, 0.15
+_CELLS_A_CALL, _SECONDS_A_CALL = 1 << 22, 1.0  # Ctrl-C waits for a call.
+_CHECK_EVERY = 256
+_LEAP_PAUSE = 8  # Updates from an offer of leaps to the next, if none was taken.
+
+
+@dataclass
+class Trainer:
+    """``order`` holds the rows that this epoch has yet to see, and ``modes`` is the data's."""
+
+    model: Trainable
+    settings: Settings
+    optimiser: Optimiser
+    phase: Phase
+    random: Random
+    modes: Modes | None = None
+    fills: Fills | None = None
+    order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    n_updates: int = 0
+    next_leap: int = sys.maxsize
+    flips: bool = False
+
+    @classmethod
+    def start(
+        cls, model: Trainable, rows: Rows, settings: Settings, random: Random, chains: Array = None
+    ) -> "Trainer":
+        is_exact, mean = settings.method == "exact", rows.moments[0]
+        optimiser = Optimiser.start(model, mean, settings.centered, settings.smoothing, is_exact)
+        if chains is None:
+            chains = model.ladder().draw_base(settings.n_chains, random)
+        return cls(model, settings, optimiser, PHASES[settings.method](chains), random)
+
+    def restart(self, model: Trainable, rows: Rows, settings: Settings, chains: Array) -> None:
+        """Go on from this model and these chains, with the optimiser's memory wiped."""
+        fresh = self.start(model, rows, settings, self.random, chains)
+        self.model, self.settings, self.optimiser, self.phase = (
+            model,
+            settings,
+            fresh.optimiser,
+            fresh.phase,
+        )
+        self.n_updates, self.next_leap = 0, 0 if self.next_leap < sys.maxsize else sys.maxsize
+
+    def advance(self, rows: Rows, rate_factors: Sequence[float]) -> int:
+        """One update for each factor on the rate; returns the rows used."""
+        n_rows, done = 0, 0
+        while done < len(rate_factors):
+            before = self.n_updates
+            undisturbed = self._refresh_chains(rows, rate_factors[done])
+            if most := min(undisturbed, self._most_unattended(rows)):
+                count, used = self._update_many(rows, rate_factors[done : done + most])
+            else:
+                count, used = 1, self._update(rows, rate_factors[done])
+            n_rows, done = n_rows + used, done + count
+            # After 1, 2, 4, ... updates, and then at even intervals.
+            if before ^ self.n_updates >= min(max(before, 1), _CHECK_EVERY):
+                self.check()
+        return n_rows
+
+    def check(self) -> None:
+        if has_diverged(self.model):
+            raise ValueError(
+                f"Training diverged at learning_rate={self.settings.learning_rate:g}. "
+                'Lower the rate, or leave it at "auto".'
+            )
+
+    def _refresh_chains(self, rows: Rows, rate_factor: float) -> int:
+        """Redraw the chains or offer them leaps, if due; returns the updates until that is next."""
+        phase, every, wait = self.phase, self.settings.redraw_every, sys.maxsize
+        # Rare redraws jolt the weights, so they wait for a low rate.
+        if every and (every <= _OFTEN or rate_factor < _LATE):
+            wait = every - self.n_updates % every
+            if wait == every:
+                phase.chains = self.model.exact_samples(self.settings.n_chains, self.random)
+        if self.n_updates >= self.next_leap:
+            assert self.modes is not None
+            if self.flips:
+                some = rows.sample(phase.chains.shape[0], self.random.host).states
+                patterns = self.model.engine.asarray(some) * self.model.engine.asarray(rows.binary)
+                phase.chains, moved = flip_patterns(
+                    self.model, phase.chains, patterns, 8, self.random
+                )
+            else:
+                phase.chains, moved = leap(self.model, self.modes, phase.chains, self.random)
+            self.next_leap = self.n_updates + (1 if moved else _LEAP_PAUSE)
+        return min(wait, self.next_leap - self.n_updates)
+
+    def _most_unattended(self, rows: Rows) -> int:
+        """The updates that one call may make: none if anything but sweeps comes between them."""
+        costs, settings, size = self.model.costs, self.settings, self._batch_size(rows)
+        is_plain = settings.method in ("cd", "pcd") and not settings.hybrid
+        if not (is_plain and self.optimiser.is_fused) or rows.has_gaps:
+            return 0
+        cost = costs.update + (size + settings.k * settings.n_chains) * costs.sweep
+        return min(max(1, _CELLS_A_CALL // (size * rows.width)), int(_SECONDS_A_CALL / cost))
+
+    def _update(self, rows: Rows, rate_factor: float) -> int:
+        """One step along the positive phase less the negative phase; returns the rows used."""
+        settings, positions = self.settings, np.sort(self._next_positions(rows, 1))
+        data = self._take(rows, positions)
+        if data.free is not None and settings.method != "exact":
+            data = data._replace(states=self._completed(rows, positions, data))
+        fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
+        if (parameters := self.phase.retreat()) is not None:
+            self.model = self.model.with_parameters(parameters)
+            return len(positions)
+        self.n_updates += 1
+        mass, rate_factor = float(data.weights.sum()), rate_factor * self.phase.rate_factor
+        if settings.hybrid and fantasy:
+            data, fantasy = settings.hybrid.batches(self.model, data, fantasy)
+        self.optimiser.ascend(
+            self.model, data, fantasy, settings.rule(self.n_updates, rate_factor, mass)
+        )
+        return len(positions)
+
+    def _completed(self, rows: Rows, positions: np.ndarray, data: Batch) -> Array:
+        layer = self.model.visible
+        self.modes = self.modes or modes_of(self.model, rows, self.random)
+        self.fills = self.fills or Fills.empty(rows.matrix.shape[0], layer.is_discrete)
+        return self.fills.completed(
+            self.model, self.modes, rows.numbers_of(positions), data, self.random
+        )
+
+    def _update_many(self, rows: Rows, rate_factors: Sequence[float]) -> tuple[int, int]:
+        """The same steps in one call, up to the end of the epoch; returns the updates and rows."""
+        settings, size = self.settings, self._batch_size(rows)
+        positions = self._next_positions(rows, len(rate_factors))
+        ranks, count = np.argsort(positions), -(-len(positions) // size)
+        states, sorted_weights, _ = self._take(rows, positions[ranks])
+        order = np.zeros(count * size, np.int64)
+        order[ranks] = np.arange(len(ranks))
+        weights = sorted_weights[order]
+        weights[len(ranks) :] = 0
+        data = Batches(states, order.reshape(count, size), weights.reshape(count, size))
+        numbers = itertools.count(self.n_updates + 1)
+        rules = list(map(settings.rule, numbers, rate_factors, data.weights.sum(axis=1).tolist()))
+        chains = None if settings.method == "cd" else self.phase.chains
+        moved = self.model.updater.ascend_through(
+            data, chains, settings.k, rules, self.optimiser, self.random
+        )
+        self.phase.chains = self.phase.chains if chains is None else moved
+        self.n_updates += count
+        return count, len(positions)
+
+    def _batch_size(self, rows: Rows) -> int:
+        return min(self.settings.batch_size, len(rows))
+
+    def _next_positions(self, rows: Rows, n_batches: int) -> np.ndarray:
+        if len(self.order) == 0:
+            self.order = self.random.host.permutation(len(rows))
+        count = n_batches * self._batch_size(rows)
+        positions, self.order = self.order[:count], self.order[count:]
+        return positions
+
+    def _take(self, rows: Rows, positions: np.ndarray) -> Batch:
+        states, weights, free = rows.take(positions, self.random.host)
+        # A short last batch weighs less, so that every row counts the same.
+        return Batch(
+            states, weights * (len(rows) / (self._batch_size(rows) * rows.total_weight)), free
+        )
+
+
+def modes_of(model: Trainable, rows: Rows, random: Random) -> Modes:
+    count = int(np.clip((1 << 22) // rows.width, 64, 2048))
+    states, _, free = rows.sample(count, random.host)
+    return Modes.of_rows(model.visible, states, free, random.key())
+
+
+def chains_from_data(model: Trainable, rows: Rows, count: int, random: Random) -> Array:
+    """Chains for a model that is already trained, with its modes in the data's shares."""
+    states, _, free = rows.sample(count, random.host)
+    if free is not None:
+        states = modes_of(model, rows, random).fill(model.visible, states, free, random)
+    return model.step(states[np.arange(count) % states.shape[0]], random, 10)
