@@ -1,133 +1,103 @@
-"""Test likelihoods with default settings, and whether log Z and the samples can be trusted."""
+"""Test likelihoods with default settings over three seeds, and what each heuristic is worth.
+
+Fits run side by side, on one thread each.
+"""
+
+import argparse
+import time
+from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
-from common import data_dir, density, header, row, run_parts, timed
-from scipy.linalg import block_diag
-from sklearn.cluster import KMeans
-from sklearn.decomposition import PCA
+from common import density, header, row
+from joblib import Parallel, delayed
 
-import partita
 from partita import RBM, UnreliableEstimateError
-from partita.data.files import read
 
-# Hidden Chow-Liu trees: the better of the logs in UCLA-StarAI/Tractable-PC-Regularization and
-# Table 2 of Suresh et al., "A Compositional Theory of Curvature in Probabilistic Circuits".
-HCLT = {
-    "nltcs": 6.00, "msnbc": 6.06, "kdd": 2.18, "plants": 12.67, "baudio": 39.62,
-    "pumsb_star": 22.75, "dna": 79.06, "msweb": 9.73, "book": 33.83, "cr52": 86.26,
-    "c20ng": 151.99, "ad": 16.07,
+# The best published test negative log-likelihoods; docs/performance.md says whose they are.
+PUBLISHED = {
+    "nltcs": 5.99, "msnbc": 6.04, "kdd": 2.12, "plants": 12.26, "baudio": 39.02,
+    "pumsb_star": 21.72, "dna": 79.06, "msweb": 9.62, "book": 33.75, "cr52": 81.17,
+    "c20ng": 148.17, "ad": 14.76, "adult": 13.12, "connect4": 11.68, "ocr_letters": 26.43,
+    "binarized_mnist": 84.6, "caltech101_silhouettes": 114.75,
 }  # fmt: skip
-COLUMNS = "Set", "Test NLL", "Bounds", "To beat", "Hidden units", "Fit", "log Z"
+
+# What to replace in partita.training, to switch a heuristic off.
+HEURISTICS = {
+    "leaps": ("controller.Controller._starts_leaps", lambda *_: False),
+    "flips": ("controller._FLIPS", False),
+    "leap_test": ("controller._ALWAYS_LEAP", True),
+    "balancing": ("balance.balanced", lambda *_: None),
+    "going_back": ("controller.Controller._has_collapsed", lambda *_: False),
+    "caution": ("controller._CAUTION", 0),
+    "redraws": ("rules._MOST_UPDATES_A_REDRAW", 0),
+    "warm_up": ("schedule._MOST_WARM_UP", 1),
+    "landing": ("schedule._LANDING_SHARE", 1e-9),
+    "averaging": ("schedule._MOST_AVERAGED", 1),
+    "search": ("monitor.search", lambda *_: None),
+    "tuned_penalty": ("controller.Controller.next_look", lambda *_: np.inf),
+    "l1": ("controller._L1_SHARE", 0),
+    "stalling": ("controller._PATIENCE", np.inf),
+    "rejoining": ("controller.Controller._rejoin", lambda *_: None),
+    "pseudo_counts": ("rules._PSEUDO_COUNT", 0),
+}
 
 
-def score_row(name, to_beat, with_valid=False, **params):
-    data = density(name)
-    train = np.vstack([data["train"], data["valid"]]) if with_valid else data["train"]
-    rbm, fitting = timed(RBM(random_state=0, **params).fit, train)
-    settling = timed(rbm.log_partition)[1]
+def far_clusters():
+    """Three clusters between which no sweep passes, whose true figure is 55.9."""
+    rng = np.random.default_rng(0)
+    centres = (rng.random((3, 150)) < 0.5)[rng.choice(3, 12_000, p=[0.6, 0.3, 0.1])]
+    rows = centres ^ (rng.random(centres.shape) < 0.12)
+    return {"train": rows[:2000], "valid": rows[2000:7000], "test": rows[7000:]}
+
+
+def measure(name, seed, options, without):
+    """The negative log-likelihood, whether log Z settled, and the seconds for each."""
+    data = far_clusters() if name == "far_clusters" else density(name)
+    train, params = data["train"], {"effort": options.effort}
+    if name == "binarized_mnist" and options.effort == "normal":  # As the published RBM.
+        train, params = np.vstack([train, data["valid"]]), params | {"n_components": 500}
+    target, replacement = HEURISTICS.get(without, (None, None))
+    with mock.patch(f"partita.training.{target}", replacement) if target else nullcontext():
+        start = time.process_time()
+        rbm = RBM(random_state=seed, n_jobs=1, **params).fit(train)
+        fitting = time.process_time() - start
+    # Heuristics are judged on validation rows, which these fits never see.
+    rows = data["valid" if options.without else "test"]
+    log_z = rbm.log_partition(tol=options.tol)
     try:
-        score = rbm.log_likelihood(data["test"])
-        value = f"{-score.value:.3f}"
-    except UnreliableEstimateError as error:
-        score, value = error, "not settled"
-    bounds = "exact" if score.lower == score.upper else f"{-score.upper:.3f} to {-score.lower:.3f}"
-    title = ", ".join([name, *(f"{key}={given}" for key, given in params.items())])
-    row(title, value, bounds, to_beat, rbm.n_components_, f"{fitting:.0f} s", f"{settling:.0f} s")
+        loss, is_settled = -rbm.score(rows), True
+    except UnreliableEstimateError:
+        loss, is_settled = rbm.free_energy(rows).mean() + log_z.value, False
+    return loss, is_settled, fitting, time.process_time() - start - fitting
 
 
-def twelve():
-    header(*COLUMNS)
-    for name, to_beat in HCLT.items():
-        score_row(name, f"{to_beat:.2f}")
-
-
-def grouped():
-    score_row("adult", 13.3)
-    score_row("connect4", 12.5)
-
-
-def caltech():
-    score_row("caltech101_silhouettes", 107.8)
-
-
-def mnist():
-    score_row("binarized_mnist", 86.34, with_valid=True, n_components=500)
-
-
-def mnist_best():
-    score_row("binarized_mnist", 85.0, with_valid=True, effort="best")
-
-
-def hard_models():
-    header("Model", "Rows given", "Seed", "log Z", "Time")
-    rows = density("pumsb_star")["train"]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", help="by default all; far_clusters is synthetic")
+    parser.add_argument("--quick", dest="effort", action="store_const", const="fast")
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--tol", type=float, default=0.1)
+    parser.add_argument("--without", nargs="+", choices=["nothing", *HEURISTICS])
+    options = parser.parse_args(namespace=argparse.Namespace(effort="normal"))
     cases = [
-        (f"hidden_mode_{n}.npz", X, seed)
-        for n in (18, 256)
-        for X in (None, rows)
-        for seed in (1, 2)
+        (name, off) for off in options.without or ["nothing"] for name in options.sets or PUBLISHED
     ]
-    for name, X, seed in [*cases, ("mnistvh_CD25.mat", None, 1)]:
-        rbm = partita.load(data_dir() / "models" / name)
-        estimate, seconds = timed(rbm.log_partition, "ais", X=X, random_state=seed)
-        row(name, "no" if X is None else "yes", seed, estimate, f"{seconds:.1f} s")
-
-
-def calibration(n_models=40, n_blocks=8):
-    """Shuffled products of small trained RBMs, whose log Z is the sum of the blocks' own."""
-    rng, pool = np.random.default_rng(0), []
-    for name in ("nltcs", "plants", "pumsb_star", "dna", "baudio", "ocr_letters"):
-        rows = density(name)["train"][:2000]
-        for seed in range(4):
-            columns = rng.permutation(rows.shape[1])[:40]
-            pool.append(RBM(12, n_iter=40, k=5, random_state=seed).fit(rows[:, columns]))
-    held, widths, errors, unreliable, times = 0, [], [], 0, []
-    for seed in range(n_models):
-        blocks = [pool[n] for n in rng.choice(len(pool), n_blocks, replace=False)]
-        weights = block_diag(*(block.components_.T for block in blocks))
-        b = np.concatenate([block.intercept_visible_ for block in blocks])
-        c = np.concatenate([block.intercept_hidden_ for block in blocks])
-        v, h = rng.permutation(len(b)), rng.permutation(len(c))
-        estimate, seconds = timed(
-            RBM.from_weights(weights[v][:, h], b[v], c[h]).log_partition, random_state=seed
-        )
-        truth = sum(block.log_partition("exact").value for block in blocks)
-        held += estimate.lower <= truth <= estimate.upper
-        unreliable += not estimate.reliable
-        widths.append(estimate.upper - estimate.lower)
-        errors.append((estimate.value - truth) / estimate.stderr)
-        times.append(seconds)
-    header(
-        "Models", "Bounds hold", "Not reliable", "Median width", "RMS error / stderr", "Median time"
+    results = Parallel(-1, return_as="generator")(
+        delayed(measure)(name, seed, options, off)
+        for name, off in cases
+        for seed in range(options.seeds)
     )
-    rms = np.sqrt(np.mean(np.square(errors)))
-    row(
-        n_models,
-        held,
-        unreliable,
-        f"{np.median(widths):.3f}",
-        f"{rms:.2f}",
-        f"{np.median(times):.1f} s",
-    )
-
-
-def genomes():
-    rows = np.asarray(read(data_dir() / "files/805_SNP_1000G_real.hapt.zip", drop=[0, 1]).X)
-    rbm, fitting = timed(RBM(random_state=0).fit, rows)
-    (samples, diagnostics), sampling = timed(rbm.sample, 5000, return_diagnostics=True)
-    plane = PCA(2, random_state=0).fit(rows)
-    header("Clusters", "Data, %", "Samples, %", "Largest gap")
-    for n_clusters in (3, 4, 5):
-        clusters = KMeans(n_clusters, n_init=10, random_state=0).fit(plane.transform(rows))
-        ours, theirs = (
-            100 * np.bincount(clusters.predict(plane.transform(X)), minlength=n_clusters) / len(X)
-            for X in (samples, rows)
+    header("Set", "Without", "Median", "Each seed (? is unsettled)", "Published", "Fit", "log Z")
+    for name, off in cases:
+        losses, settled, *seconds = zip(*(next(results) for _ in range(options.seeds)), strict=True)
+        each = ", ".join(
+            f"{x:.3f}{'' if sure else '?'}" for x, sure in zip(losses, settled, strict=True)
         )
-        row(n_clusters, theirs.round(1), ours.round(1), f"{abs(ours - theirs).max():.1f}")
-    print(f"\nFit {fitting:.0f} s; 5,000 samples {sampling:.0f} s; {diagnostics}")
+        times = (f"{np.median(part):.0f} s" for part in seconds)
+        row(name, off, f"{np.median(losses):.3f}", each, PUBLISHED.get(name, ""), *times)
 
 
 if __name__ == "__main__":
-    run_parts(
-        __doc__, twelve, grouped, caltech, mnist, mnist_best, hard_models, calibration, genomes
-    )
+    main()

@@ -81,7 +81,7 @@ def test_scored_rows_can_refute_an_estimate(monkeypatch):
 def test_too_small_a_budget_gives_honest_bounds(monkeypatch):
     monkeypatch.setattr(solver, "_LOG_Z_BUDGET", 0.01)
     monkeypatch.setattr(solver, "_PILOT_COST", 0.001)
-    rbm, log_z = truth.block_product([truth.random_parameters(7, 5, n, 4) for n in range(60)])
+    rbm, log_z = truth.block_product([truth.random_parameters(7, 5, n, 4) for n in range(200)])
     estimate = rbm.log_partition()
     assert not estimate.reliable
     assert estimate.lower <= log_z <= estimate.upper

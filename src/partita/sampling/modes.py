@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from partita.arrays.engine import Random
+from partita.arrays.functions import CELLS_IN_CACHE, chunks
 from partita.units.layer import Layer
 
 FEWEST_SHARED = 10
@@ -89,7 +90,9 @@ class Modes:
         states, real = layer.engine.on_host(states), layer.real
         chances = np.where(real, 1, self.means)
         off = np.log1p(-chances * layer.binary)
-        total = states.astype(np.float32) @ (np.log(chances) - off).T.astype(np.float32)
+        slopes = (np.log(chances) - off).T.astype(np.float32)
+        parts = chunks(len(states), layer.size, CELLS_IN_CACHE * 4)
+        total = np.concatenate([states[part].astype(np.float32) @ slopes for part in parts])
         total = total + (off.sum(axis=1) if free is None else ~free @ off.T)
         for number in range(0 if layer.is_discrete else len(self)):
             variance = self.variances[number]

@@ -70,7 +70,8 @@ class Controller:
 
         MacKay's evidence rule is l2 = effective parameters / (rows * |W|**2), and the gap estimates
         effective parameters / rows. What the gap was before the model could overfit is the luck of
-        the split, and is subtracted.
+        the split, and is subtracted. So is all that would be left with no weights, or a penalty
+        that cannot close the gap would grow as the weights shrink, without end.
         """
         settings, gap, n_rows = (
             trainer.settings,
@@ -78,7 +79,9 @@ class Controller:
             split.training.effective_size,
         )
         if self.gap_offset is None:
-            self.gap_offset = gap
+            self.gap_offset = max(
+                gap, monitor.gap_without_weights(trainer.model.visible, split.training)
+            )
             return
         gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
         absolute, square = (norm + 1.0 for norm in weight_norms(trainer.model))

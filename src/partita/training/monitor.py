@@ -7,7 +7,7 @@ import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
-from partita.arrays.rows import Batch
+from partita.arrays.rows import Batch, Rows
 from partita.models.model import Model, Solvable
 from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
@@ -16,6 +16,7 @@ from partita.partition.survey import Survey, distinct_rows_bound
 from partita.sampling.modes import Modes
 from partita.training.discriminative import Hybrid
 from partita.training.split import Split
+from partita.units.layer import Layer
 
 SHARE = 0.1
 """Of the training's work, for tracking it."""
@@ -70,6 +71,19 @@ class Monitor:
             self.objective(model, batch, 0.0, random) for batch in (self.training, self.validation)
         )
         return training - validation
+
+    def gap_without_weights(self, layer: Layer, rows: Rows) -> float:
+        """The same for independent columns fitted to these rows, which no penalty can close."""
+        assert self.validation is not None
+        (mean, square), count, real = rows.moments, rows.effective_size, layer.real
+        means = np.where(real, mean, (count * mean + 0.2) / (count + 0.4))
+        variances = np.maximum(square - mean**2, layer.min_variances + 1e-12)[real]
+        independent = Modes(means[None], variances[None], np.zeros(1, int))
+        training, validation = (
+            np.average(independent.log_densities(layer, states, free)[:, 0], weights=weights)
+            for states, weights, free in (self.training, self.validation)
+        )
+        return float(training - validation) * (self.hybrid.weight if self.hybrid else 1)
 
     def data_bound(self, model: Model) -> float:
         states, _, free = self.training

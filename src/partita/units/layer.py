@@ -126,17 +126,17 @@ class Layer:
     def move_shapes(self, step: Array) -> Array:
         """Step the shapes in place; returns the factors for the units' fields."""
         factors = self.engine.xp.ones_like(self.bias)
+        floors = self.engine.asarray(self.min_variances, self.table.dtype)
         for unit, columns in self._parts:
             if count := len(unit.first_shape):
-                own = self.table[1 : 1 + count], step[:count], self.min_variance
+                own = self.table[1 : 1 + count], step[:count], floors
                 factors[columns], *shape = unit.moved(*self._taken(columns, *own))
                 self.table[1 : 1 + count, columns] = self.engine.xp.stack(shape)
         return factors
 
     @cached_property
-    def min_variance(self) -> Array:
-        floors = np.repeat([site.min_variance for site in self.sites], self.widths)
-        return self.engine.asarray(floors, self.table.dtype)
+    def min_variances(self) -> np.ndarray:
+        return np.repeat([site.min_variance for site in self.sites], self.widths)
 
     def restricted_to(self, free: np.ndarray) -> "Layer":
         """The layer of one row's free cells, with their parameters."""

@@ -25,8 +25,7 @@ def start_from_data(
     forget their noise.
     """
     (mean, square), asarray, to_numpy = moments, visible.engine.asarray, visible.engine.to_numpy
-    floors = np.repeat([max(site.min_variance, 1e-12) for site in visible.sites], visible.widths)
-    variance = np.maximum(square - mean**2, floors)
+    variance = np.maximum(square - mean**2, np.maximum(visible.min_variances, 1e-12))
     weights = noise.normal((visible.size, hidden.size), random.key())
     total_variance = max(1.0, np.where(visible.real, 1, variance).sum())
     spread, hidden_table = _START_SPREAD, hidden.first_table()
