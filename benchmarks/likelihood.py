@@ -9,10 +9,13 @@ from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
-from common import density, header, row
+from common import data_dir, density, header, row
 from joblib import Parallel, delayed
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
 from partita import RBM, UnreliableEstimateError
+from partita.data.files import read
 
 # The best published test negative log-likelihoods; docs/performance.md says whose they are.
 PUBLISHED = {
@@ -51,9 +54,19 @@ def far_clusters():
     return {"train": rows[:2000], "valid": rows[2000:7000], "test": rows[7000:]}
 
 
+def genomes():
+    """805 SNPs of 5,008 haplotypes, from three continents."""
+    rows = np.asarray(read(data_dir() / "files/805_SNP_1000G_real.hapt.zip", drop=[0, 1]).X)
+    parts = np.split(np.random.default_rng(0).permutation(rows), [4000, 4500])
+    return dict(zip(("train", "valid", "test"), parts, strict=True))
+
+
+OTHER_SETS = {"far_clusters": far_clusters, "genomes": genomes}
+
+
 def measure(name, seed, options, without):
     """The negative log-likelihood, whether log Z settled, and the seconds for each."""
-    data = far_clusters() if name == "far_clusters" else density(name)
+    data = OTHER_SETS[name]() if name in OTHER_SETS else density(name)
     train, params = data["train"], {"effort": options.effort}
     if name == "binarized_mnist" and options.effort == "normal":  # As the published RBM.
         train, params = np.vstack([train, data["valid"]]), params | {"n_components": 500}
@@ -69,16 +82,25 @@ def measure(name, seed, options, without):
         loss, is_settled = -rbm.score(rows), True
     except UnreliableEstimateError:
         loss, is_settled = rbm.free_energy(rows).mean() + log_z.value, False
+    if options.shares:  # The largest gap between the data's clusters and the samples', in points.
+        plane = PCA(2, random_state=0).fit(train)
+        clusters = KMeans(3, n_init=10, random_state=0).fit(plane.transform(train))
+        ours, theirs = (
+            np.bincount(clusters.predict(plane.transform(X)), minlength=3) / len(X)
+            for X in (rbm.sample(10_000), train)
+        )
+        loss = 100 * abs(ours - theirs).max()
     return loss, is_settled, fitting, time.process_time() - start - fitting
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", help="by default all; far_clusters is synthetic")
+    parser.add_argument("sets", nargs="*", help=f"by default the published; also {[*OTHER_SETS]}")
     parser.add_argument("--quick", dest="effort", action="store_const", const="fast")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tol", type=float, default=0.1)
+    parser.add_argument("--shares", action="store_true", help="judge the shares of clusters")
     parser.add_argument("--without", nargs="+", choices=["nothing", *HEURISTICS])
     options = parser.parse_args(namespace=argparse.Namespace(effort="normal"))
     cases = [

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import truth
-from scipy.special import logsumexp
+from scipy.special import comb, logsumexp, softmax
 
 from partita import RBM
+from partita.training.fills import Fills
 
 
 def with_gaps(rows, share, seed=0):
@@ -99,3 +100,47 @@ def test_a_table_comes_back_in_its_own_terms():
     blue = rbm.sample(300, given={"colour": "blue"})
     assert set(blue["colour"]) == {"blue"}
     assert blue["mass"].mean() == pytest.approx(1600, abs=40)
+
+
+@pytest.mark.parametrize("n_known", [0, 1, 3])
+def test_a_marginal_covers_wells_that_no_sweep_leaves(n_known):
+    weights, b, c = truth.two_wells()
+    rbm, on = RBM.from_weights(weights, b, c, random_state=0), np.arange(61 - n_known)
+    row = np.where(np.arange(60) < n_known, np.arange(60) % 2, np.nan)[None]
+    total = on + np.nansum(row)
+    masses = np.log(comb(on[-1], on)) + b[0] * total + 40 * np.logaddexp(0, 0.4 * total + c[0])
+    value, stderr = rbm.score_samples(row, return_stderr=True)
+    assert abs(value + rbm.log_partition().value - logsumexp(masses)) < 4 * stderr + 1e-3
+    mean, tolerance = softmax(masses) @ on / on[-1], 4 * np.sqrt(0.25 / 500)
+    assert rbm.impute_proba(row).to_numpy()[0, -1] == pytest.approx(mean, abs=tolerance)
+    assert np.vstack(rbm.impute(row, n_draws=500))[:, -1].mean() == pytest.approx(
+        mean, abs=tolerance
+    )
+    if n_known < 3:  # The negative control: one well alone would give nearly 0 or 1.
+        assert 2 * tolerance < mean < 1 - 2 * tolerance or mean < 1e-3
+
+
+def test_a_stiff_pair_among_the_gaps_is_summed_out():
+    parameters, log_z, shares = truth.stiff_pairs(1)
+    rbm, row = RBM.from_weights(*parameters), np.full((1, 160), np.nan)
+    assert -rbm.free_energy(row) == pytest.approx(log_z, abs=0.2)
+    assert rbm.impute_proba(row).iloc[0, 0] == pytest.approx(shares[0], abs=4 * np.sqrt(0.25 / 500))
+
+
+def test_rows_keep_their_fills_so_that_many_gaps_cost_little(monkeypatch):
+    rows = truth.clustered_rows(800, 80, n_clusters=2)
+    rbm = RBM(4, n_iter=100, random_state=0)
+    whole, gappy = (rbm.fit(X).score(rows) for X in (rows, with_gaps(rows, 0.75)))
+    assert gappy > whole - 0.6
+
+    def from_zero(fills, model, modes, numbers, batch, random):
+        return model.step(batch.states, random, 10, batch.free)
+
+    monkeypatch.setattr(Fills, "completed", from_zero)
+    assert rbm.fit(with_gaps(rows, 0.75)).score(rows) < whole - 1.2
+
+
+def test_gibbs_starts_a_gap_from_its_conditional():
+    rbm = RBM.from_weights(*truth.two_wells(6, 4, strength=20), random_state=0)
+    rows = np.tile([1, *[np.nan] * 5], (200, 1))
+    assert rbm.gibbs(rows).mean() > 0.95 > 0.05 > rbm.gibbs(np.nan_to_num(rows)).mean()

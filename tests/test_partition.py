@@ -3,12 +3,14 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import truth
 from scipy.special import comb, logsumexp
 
-from partita import RBM, UnreliableEstimateError, compare
+from partita import RBM, UnreliableEstimateError, compare, load
+from partita.models.layered.model import Layered
 from partita.partition import solver
 from partita.partition.annealing import Route
 from partita.partition.survey import Survey
@@ -146,3 +148,83 @@ def test_a_route_that_undercounts_its_cell_is_dropped():
     routes[1].log_weights -= 1
     survey.drop_outdone_routes()
     assert len(survey.routes) == 1
+
+
+@pytest.mark.parametrize("n_pairs", [1, 3])
+@pytest.mark.parametrize("seed", range(2))
+def test_stiff_pairs_that_the_data_never_shows_are_counted(n_pairs, seed, monkeypatch):
+    parameters, log_z, _ = truth.stiff_pairs(n_pairs, seed)
+    rows = (np.random.default_rng(0).random((300, 160)) < 0.5) & (np.arange(160) % 8 > 0)
+    estimate = RBM.from_weights(*parameters, random_state=seed).log_partition(X=rows)
+    assert estimate.reliable
+    assert abs(estimate.value - log_z) < 4 * estimate.stderr + 1e-3
+    monkeypatch.setattr(solver, "search", lambda *_: None)
+    blind = RBM.from_weights(*parameters, random_state=seed).log_partition(X=rows, tol=0.2)
+    assert not blind.reliable or blind.upper < log_z
+
+
+def test_the_reported_pass_is_not_one_that_chose_the_routes():
+    """A pilot with flattering weights would be reported at once, were it trusted."""
+    rbm, log_z = truth.block_product([truth.random_parameters(7, 5, n) for n in range(8)])
+    for route in rbm._fitted.survey.routes:
+        route.log_weights[:] = log_z - 3
+    estimate = rbm.log_partition()
+    assert estimate.lower <= log_z <= estimate.upper
+
+
+def needle(n_visible=100, n_hidden=40):
+    """A broad mode, and one of equal mass that only states within a few bits of it lead to."""
+    pattern = np.random.default_rng(0).random(n_visible) < 0.5
+    weights = np.outer(np.where(pattern, 1.0, -1.0), np.ones(n_hidden)) * 0.5
+    agreeing = np.arange(n_visible + 1)
+    tops = 0.5 * (agreeing - (n_visible - pattern.sum()))
+    bias = -tops[-1] + 1.55
+    masses = np.log(comb(n_visible, agreeing)) + n_hidden * np.logaddexp(0, tops + bias)
+    share = np.exp(logsumexp(masses[90:]) - logsumexp(masses))
+    return (
+        (weights, np.zeros(n_visible), np.full(n_hidden, bias)),
+        pattern,
+        logsumexp(masses),
+        share,
+    )
+
+
+@pytest.mark.parametrize("keep", ["live", "pickled", "saved"])
+def test_a_mode_that_scored_rows_show_is_followed_up_and_remembered(keep, tmp_path, monkeypatch):
+    parameters, pattern, log_z, share = needle()
+    monkeypatch.setattr(Layered, "scatter", lambda _, states, random: states)
+    rbm, rng = RBM.from_weights(*parameters, random_state=0), np.random.default_rng(0)
+    assert rbm.log_partition().upper < log_z - 0.1
+    rows = np.vstack([rng.random((50, 100)) < 0.5, np.tile(pattern, (12, 1))])
+    expected = -rbm.free_energy(rows).mean() - log_z
+    found = rbm.log_likelihood(rows)
+    assert abs(found.value - expected) < 4 * found.stderr + 1e-3
+    rbm.save(tmp_path / "model.npz")
+    kept = {"live": rbm, "pickled": pickle.loads(pickle.dumps(rbm))}
+    samples = kept.get(keep, load(tmp_path / "model.npz")).sample(4000, random_state=0)
+    inside = np.mean((samples == pattern).sum(axis=1) >= 90)
+    assert inside == pytest.approx(share, abs=5 * np.sqrt(share * (1 - share) / 4000))
+
+
+def test_compare_refuses_models_of_other_columns_or_measures():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(3, size=(60, 3)), columns=list("abc"))
+    plain, turned = (RBM(2, n_iter=1).fit(X) for X in (rows, rows[list("cab")]))
+    assert np.isfinite(compare(plain, turned, rows).value)
+    for params in ({"visible": {"b": "ignore"}}, {"visible": {"b": "gaussian"}}, {"binarize": 1}):
+        with pytest.raises(ValueError, match=r"For column '[ab]'"):
+            compare(plain, RBM(2, n_iter=1, **params).fit(rows), rows)
+
+
+def test_the_error_over_rows_is_given_beside_that_of_log_z():
+    rbm = RBM.from_weights(*truth.random_parameters(6, 4))
+    rows, counts = rbm.sample(50, random_state=0), np.arange(50) % 4
+    found, scores = rbm.log_likelihood(rows), rbm.score_samples(rows)
+    assert (found.stderr, found.row_stderr) == (0, pytest.approx(scores.std(ddof=1) / 50**0.5))
+    assert f"+- {found.row_stderr:.3f} over rows" in str(found)
+    weighted, repeated = (
+        rbm.log_likelihood(rows, counts),
+        rbm.log_likelihood(rows.repeat(counts, 0)),
+    )
+    assert (weighted.value, weighted.row_stderr) == pytest.approx(
+        (repeated.value, repeated.row_stderr)
+    )

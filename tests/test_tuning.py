@@ -152,3 +152,14 @@ def test_far_clusters_get_the_shares_of_the_data(seed):
     assert "balanced" in events(rbm)
     nearest = (rbm.sample(1500)[:, None] != centres).sum(axis=2).argmin(axis=1)
     np.testing.assert_allclose(np.bincount(nearest) / 1500, shares, atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gap_that_no_penalty_can_close_does_not_erase_the_model(seed):
+    """The validation rows have a column of their own, which the weights have nothing to do with."""
+    rng = np.random.default_rng(seed)
+    bits = truth.clustered_rows(900, 6, seed, n_clusters=2, noise=0.2)
+    rows = np.c_[bits, rng.normal(size=900) * np.where(np.arange(900) < 600, 1, 1.6)]
+    rbm = RBM(random_state=seed).fit(rows[:600], X_val=rows[600:])
+    drawn, real = (abs(np.corrcoef(x[:, :6].T)).mean() for x in (rbm.sample(3000), rows))
+    assert drawn > 0.85 * real

@@ -122,6 +122,18 @@ def two_wells(n_visible=60, n_hidden=40, share=0.3, strength=1.0):
     return weights, b + np.log(share / (1 - share)) / n_visible, c
 
 
+def stiff_pairs(n_pairs, seed=0, n_blocks=20):
+    """Loose blocks, the first few with a pair that freezes on or off; log Z; each pair's share."""
+    rng, v = np.random.default_rng(seed), bits(8)
+    weights, (b, c) = 0.3 * rng.normal(size=(n_blocks, 8, 8)), np.zeros((2, n_blocks, 8))
+    weights[:n_pairs, 0, 0], c[:n_pairs, 0] = 50, -25
+    b[:n_pairs, 0] = rng.normal(-25, 0.7, n_pairs)
+    blocks = list(zip(weights, b, c, strict=True))
+    shares = [np.exp(log_probabilities(*block)) @ v[:, 0] for block in blocks[:n_pairs]]
+    parameters = block_diag(*weights), b.ravel(), c.ravel()
+    return parameters, sum(log_z(*block) for block in blocks), np.array(shares)
+
+
 def expected_failures(estimator):
     """The scikit-learn checks that a stochastic trainer cannot pass, with the reason."""
     reason = "Weighted and repeated rows have the same expected gradient, but other random batches."

@@ -143,7 +143,10 @@ def _read(options: Options, data: str, quiet: bool) -> tuple[Any, Any]:
     rows = reader.read(data, quiet)
     if "valid" not in options:
         return rows, None
-    return rows, reader.read(options["valid"], quiet, n_features=rows.X.shape[1], identity=None).X
+    types = getattr(rows.X, "dtypes", {}).items()  # An alignment's hold its alphabet.
+    labels = {name: tuple(getattr(dtype, "categories", ())) for name, dtype in types}
+    known = {"n_features": rows.X.shape[1], "columns": labels or None, "identity": None}
+    return rows, reader.read(options["valid"], quiet, **known).X
 
 
 def _digests(options: Options, rows: Any, held_out: Any) -> dict[str, str]:

@@ -34,20 +34,23 @@ def score(
 
     fitted = compute.load(model, "log_likelihood")
     other = against and compute.load(against, "log_likelihood")
-    X = reader.read_for(fitted, data).X
+    rows = reader.read_for(fitted, data, weighted=True)
+    X, weights = rows.X, rows.sample_weight
     with compute.cluster(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            mean = fitted.log_likelihood(X)
-            difference = compare(fitted, other, X) if other else None
+            mean = fitted.log_likelihood(X, weights)
+            difference = compare(fitted, other, X, weights) if other else None
         except UnreliableEstimateError as error:
             raise RuntimeError(
-                f"log Z could not be settled, so the mean log-likelihood is only known to lie "
+                f"{error.what} could not be settled, so the mean log-likelihood lies "
                 f"between {error.lower:.2f} and {error.upper:.2f}. Try --effort best, or train "
                 "again with a larger --l2."
             ) from error
         if output:
-            values, stderr = fitted.score_samples(X, return_stderr=True)
+            # Rows without a known cell keep their place, so that the lines match the input's.
+            every_row = reader.read_for(fitted, data, quiet=True, empty_rows=True).X
+            values, stderr = fitted.score_samples(every_row, return_stderr=True)
             columns = {"log_likelihood": values} | ({"stderr": stderr} if stderr.any() else {})
             write_table(output, pd.DataFrame(columns))
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
@@ -58,7 +61,7 @@ def score(
     result = {"log_likelihood": result.pop("value"), **result, "n_rows": X.shape[0]}
     result["mean_over_binarisations"] = is_grey
     label = "Log-likelihood, as a mean over fixed binarisations" if is_grey else "Log-likelihood"
-    lines = [f"{label}: {mean} nats per row, on {X.shape[0]:,} rows"]
+    lines = [f"{label}, in nats per row on {X.shape[0]:,} rows: {mean}"]
     if difference is not None:
         better = model if difference.lower > 0 else against if difference.upper < 0 else None
         result |= {"difference": difference, "better": better}
@@ -117,7 +120,8 @@ def report(
     from partita.report import write_report
 
     fitted = compute.load(model, "log_likelihood")
-    rows = reader.read_for(fitted, data)
+    rows = reader.read_for(fitted, data, weighted=True)
+    seen = reader.read_for(fitted, train, weighted=True) if train else None
     with compute.cluster():
         write_report(
             fitted,
@@ -125,6 +129,8 @@ def report(
             output,
             title=title or Path(model).name,
             shape=rows.sample_shape,
-            training_rows=reader.read_for(fitted, train).X if train else None,
+            sample_weight=rows.sample_weight,
+            training_rows=seen and seen.X,
+            training_weight=seen and seen.sample_weight,
         )
     show(as_json, {"output": output}, [f"Wrote {output}"])

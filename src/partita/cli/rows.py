@@ -44,8 +44,11 @@ def sample(
             n_samples, given=fixed or None, random_state=seed, return_diagnostics=True
         )
     result = write_table(output, samples)
-    result |= {"random_state": seed, "diagnostics": asdict(chains) | {"mixed": chains.mixed}}
-    show(as_json, result, [wrote(result), _mixing(chains)])
+    result |= {
+        "random_state": seed,
+        "diagnostics": asdict(chains) | {"mixed": chains.mixed, "reliable": chains.reliable},
+    }
+    show(as_json, result, [wrote(result), str(chains)])
 
 
 def transform(
@@ -115,15 +118,3 @@ def _condition(entry: str, encoding: Any) -> tuple[str | int, Any]:
         with suppress(ValueError):
             return column, float(text)
     return column, labels.get(text, text)
-
-
-def _mixing(chains: Any) -> str:
-    if chains.method == "exact":
-        return "The draws are exact and independent."
-    facts = [f"autocorrelation time {chains.autocorrelation_time:.1f} sweeps"]
-    facts.append(f"R-hat {chains.r_hat:.3f}")
-    if len(chains.swap_rates):
-        facts.append(f"lowest swap rate {min(chains.swap_rates):.2f}")
-        facts.append(f"{chains.round_trips} round trips")
-    verdict = "mixed" if chains.mixed else "did NOT mix: the modes' shares rest on their start"
-    return f"Method: {chains.method}; {', '.join(facts)}. The chains {verdict}."

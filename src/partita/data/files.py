@@ -250,7 +250,7 @@ def _as_matrix(X: Any) -> Any:
 
 
 def _flat_rows(X: Any, columns: Selection, rows: Selection) -> np.ndarray:
-    return np.array(X[rows]).reshape(-1, math.prod(X.shape[1:]))[:, columns]
+    return np.asarray(X[rows]).reshape(-1, math.prod(X.shape[1:]))[:, columns]
 
 
 def _kept_columns(X: Any, drop: Sequence[str | int]) -> np.ndarray:

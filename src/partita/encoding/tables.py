@@ -40,7 +40,7 @@ class LazyRows:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         parts = list(row_chunks(self))
         if len(parts) == 1:
-            return np.asarray(self[parts[0]], dtype)
+            return np.asarray(self[parts[0]], dtype, copy=copy or None)
         matrix = np.empty(self.shape, dtype or self.dtype)
         for rows in parts:
             matrix[rows] = self.compute(rows)

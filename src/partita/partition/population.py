@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import softmax
 
 from partita.arrays.engine import Random
-from partita.partition.annealing import effective_size
-from partita.partition.search import follow_heavy_chains
+from partita.partition.annealing import effective_size, resample
+from partita.partition.search import SETTLING_STEPS, follow_heavy_chains
 from partita.partition.survey import Survey
 
 _FIRST_CHAINS, _FEWEST_CHAINS, _FEWEST_STEPS = 1024, 64, 64
@@ -15,12 +15,17 @@ _USEFUL = 0.25  # The share of chains that count, below which longer runs beat m
 
 def restart(survey: Survey, wanted: int, budget: float, random: Random) -> float:
     """Replace the passes that chose the routes by fresh ones of a fitting length; the cost."""
-    for route, share in zip(survey.routes, softmax(survey.masses()[0]), strict=True):
-        n_chains = min(2 * wanted, _FIRST_CHAINS, _MOST_CELLS // survey.model.visible.size)
+    model, owns = survey.model, survey.own_log_weights()
+    if len(owns) > 1 and np.isfinite(owns[0]).any():
+        # The other modes have routes of their own, so the broad base need only cover its cell.
+        states = resample(survey.routes[0].states, owns[0] / 2, 256, random)
+        survey.routes[0].ladder = model.ladder(model.step(states, random, SETTLING_STEPS))
+    for route, own, share in zip(survey.routes, owns, softmax(survey.masses()[0]), strict=True):
+        n_chains = min(2 * wanted, _FIRST_CHAINS, _MOST_CELLS // model.visible.size)
         n_chains = max(_FEWEST_CHAINS, round(n_chains * share))
         # The variance of the log-weights falls as 1 / steps, and 0.7 leaves half the chains useful.
-        n_steps = route.n_steps * min(4, route.log_weights.var() / 0.7)
-        affordable = budget / (len(survey.routes) * n_chains * survey.model.costs.sweep)
+        n_steps = route.n_steps * min(4, np.var(own[np.isfinite(own)]) / 0.7 if share else 1)
+        affordable = budget / (len(survey.routes) * n_chains * model.costs.sweep)
         route.forward(n_chains, int(max(_FEWEST_STEPS, min(n_steps, affordable))), random)
     return sum(route.cost for route in survey.routes)
 
@@ -39,11 +44,11 @@ def grow(survey: Survey, wanted: int, budget: float, random: Random) -> float:
         if follow_heavy_chains(survey, random):
             budget -= restart(survey, wanted, budget / 3, random)
             continue
-        shares = softmax(survey.masses()[0])
-        sizes = np.array([max(1, effective_size(own)) for own in survey.own_log_weights()])
+        shares, owns = softmax(survey.masses()[0]), survey.own_log_weights()
+        sizes = np.array([max(1, effective_size(own)) for own in owns])
         worst = int(np.argmax(shares**2 / sizes))
         route, n_chains = survey.routes[worst], len(survey.routes[worst].log_weights)
-        is_rough = effective_size(route.log_weights) < _USEFUL * n_chains
+        is_rough = sizes[worst] < _USEFUL * np.isfinite(owns[worst]).sum()
         if is_rough and n_chains <= _FIRST_CHAINS and 8 * route.cost < budget:
             budget -= route.forward(n_chains, 3 * route.n_steps, random).cost
         else:

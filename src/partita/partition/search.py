@@ -1,5 +1,7 @@
 """Look for mass that a survey's routes do not reach, and add routes to it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from partita.arrays.engine import Random
@@ -19,7 +21,8 @@ _ALONE = 0.1  # Nats that all other chains add to a mass which rests on one.
 _ROUGH = 5
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
-_RARE, _FROZEN_CHECKS, _MOST_WITNESSES = 0.03, 8, 32
+_NEVER = 1e-15
+_RARE, _FROZEN_CHECKS, _MOST_WITNESSES = 0.15, 8, 32
 
 
 def search(survey: Survey, starts: Array, patience: int, random: Random) -> None:
@@ -72,14 +75,15 @@ def follow_heavy_chains(survey: Survey, random: Random) -> bool:
 
 
 def _thaw(survey: Survey, tops: Array, random: Random) -> None:
-    """Offer one route for all the values that some good states keep, and the routes seldom reach.
+    """Offer one route for all values that good states keep, and the broad route seldom reaches.
 
     A few stiff units among many loose ones hardly change a state's density, and m sets of them
     make 2**m modes. So this route's base has each set either way, and its cell is every state
     with any of those values.
     """
     model, layer, on_host = survey.model, survey.model.visible, survey.model.engine.on_host
-    reached = sum((Modes.around(layer, route.states) for route in survey.routes), Modes.none(layer))
+    broad = survey.routes[0]
+    reached = Modes.around(layer, broad.states)
     frozen = reached.rare_cells(layer, on_host(tops), _RARE)
     for _ in range(_FROZEN_CHECKS):
         if not len(left := np.flatnonzero(frozen.any(axis=1))):
@@ -89,7 +93,7 @@ def _thaw(survey: Survey, tops: Array, random: Random) -> None:
     sites = np.repeat(
         np.logical_or.reduceat(frozen, layer.bounds[:-1], axis=1), layer.widths, axis=1
     )
-    states, thawed = on_host(survey.samples(256, random)).copy(), np.zeros(layer.size, bool)
+    states, thawed = on_host(broad.states[:256]).copy(), np.zeros(layer.size, bool)
     n_witnesses = 0
     for top in np.argsort(frozen.sum(axis=1), kind="stable"):
         if (frozen[top] & ~thawed).any() and n_witnesses < _MOST_WITNESSES:
@@ -98,20 +102,12 @@ def _thaw(survey: Survey, tops: Array, random: Random) -> None:
             thawed, n_witnesses = thawed | sites[top], n_witnesses + 1
     if not n_witnesses:
         return
-    cells = survey.cells or _signature(survey, survey.routes[0], random)
-    own, rare = Modes.around(layer, states), thawed & ~layer.real
-    heaviest = int(survey.masses()[0].argmax())
+    cells = survey.cells or reached
+    own, survey.stiff = Modes.around(layer, states), survey.stiff | thawed & ~layer.real
     # Elsewhere the two components agree, so that loose units cannot blur the border.
-    own.means[:, ~thawed] = cells.means[heaviest, ~thawed]
-    own.variances[:, ~thawed[layer.real]] = cells.variances[heaviest, ~thawed[layer.real]]
-    means = np.where(rare & (cells.means < _RARE), 1e-15, cells.means)
-    means = np.where(rare & layer.binary & (means > 1 - _RARE), 1 - 1e-15, means)
-    _offer(
-        survey,
-        model.engine.asarray(states),
-        random,
-        Modes(means, cells.variances, cells.n_rows) + own,
-    )
+    own.means[:, ~thawed] = cells.means[0, ~thawed]
+    own.variances[:, ~thawed[layer.real]] = cells.variances[0, ~thawed[layer.real]]
+    _offer(survey, model.engine.asarray(states), random, cells + own)
 
 
 def _around(survey: Survey, state: Array, random: Random) -> Array:
@@ -126,6 +122,10 @@ def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = No
     if cells is None:
         known = survey.cells or _signature(survey, survey.routes[0], random)
         cells = known + _signature(survey, route, random)
+    # No route may claim states with a frozen value that its own chains seldom reach.
+    means = np.where(survey.stiff & (cells.means < _RARE), _NEVER, cells.means)
+    means = np.where(survey.stiff & model.visible.binary & (means > 1 - _RARE), 1 - _NEVER, means)
+    cells = replace(cells, means=means)
     wider = Survey(model, [*survey.routes, route], cells=cells)
     # Without its best chain, so that one lucky weight is not taken for a mode.
     offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])

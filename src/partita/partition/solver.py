@@ -163,7 +163,10 @@ class Solver:
             found = replace(found, method="annealing")
         found = replace(found, independent_share=0.0 if self._misses_mass(survey) else size / count)
         if not found.reliable and found.independent_share:
-            stride, ladder = int(np.clip(4 * sweeps / ROUND_COST, 1, 16)), survey.routes[0].ladder
+            stride, ladder = (
+                int(np.clip(4 * sweeps / ROUND_COST, 1, 16)),
+                self.survey.routes[0].ladder,
+            )
             tempered, tried = equilibrium.probe_tempering(
                 model, ladder, chains[-32:], stride, _PROBE_DRAWS, random
             )

@@ -20,12 +20,14 @@ class Survey:
     """Routes, the broad one first, and a certain lower bound on log Z.
 
     A state belongs to the route whose component of ``cells`` gives it the highest density.
+    ``stiff`` marks the columns that chains were seen to keep frozen.
     """
 
     model: Model
     routes: list[Route]
     bound: float = -np.inf
     cells: Modes | None = None
+    stiff: np.ndarray | bool = False
 
     def copy(self) -> "Survey":
         return replace(self, routes=[replace(route) for route in self.routes])

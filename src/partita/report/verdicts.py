@@ -89,13 +89,11 @@ def mixing(diagnostics: Diagnostics) -> Verdict:
     if diagnostics.method == "exact":
         detail = "The model is small enough to sample without chains."
         return Verdict("Mixing", "good", "Samples are exact", detail)
-    chains = "Tempered chains" if diagnostics.method == "tempering" else "Gibbs chains"
-    detail = f"{chains} have an R-hat of {diagnostics.r_hat:.2f}; under {MIXED_R_HAT} is mixed. "
-    if diagnostics.mixed:
-        detail += f"Their autocorrelation time is {diagnostics.autocorrelation_time:.0f} sweeps."
-        return Verdict("Mixing", "good", "The chains agree", detail)
-    detail += "The share of each mode among the samples rests on the chains' annealed start."
-    return Verdict("Mixing", "warning", "The chains mix slowly", detail)
+    detail = f"{diagnostics} An R-hat under {MIXED_R_HAT} is mixed."
+    if not diagnostics.reliable:
+        return Verdict("Mixing", "warning", "The chains mix slowly", detail)
+    headline = "The chains agree" if diagnostics.mixed else "Annealing gives the modes' shares"
+    return Verdict("Mixing", "good", headline, detail)
 
 
 def dead_units(activations: np.ndarray) -> Verdict:
