@@ -323,3 +323,25 @@ def test_without_torch_only_the_energy_model_is_missing():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert float(result.stdout) == pytest.approx(np.log(0.5))
     assert "partita[torch]" in result.stderr.splitlines()[-1]
+
+
+def far_wells(x):
+    return -torch.logaddexp(-((x**2).sum(1)) / 2, 0.5 - ((x + 30) ** 2).sum(1) / 2)
+
+
+@pytest.mark.parametrize(("n_rows", "keep"), [(1, "live"), (1, "pickled"), (15, "saved")])
+def test_a_mode_that_scored_rows_show_is_remembered(n_rows, keep, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, 3)) - 30 * (np.arange(40) < n_rows)[:, None]
+    model = EnergyModel(far_wells, n_features=3, random_state=0)
+    log_z, share = 1.5 * np.log(2 * np.pi) + np.logaddexp(0, 0.5), 1 / (1 + np.exp(-0.5))
+    assert model.log_partition().upper < log_z - 0.5
+    found = model.log_likelihood(rows)
+    assert abs(found.value + model.free_energy(rows).mean() + log_z) < 4 * found.stderr + 1e-3
+    if keep == "saved":
+        model.save(tmp_path / "model.npz")
+        model = partita.load(tmp_path / "model.npz", energy=far_wells)
+    elif keep == "pickled":
+        model = pickle.loads(pickle.dumps(model))
+    assert np.mean(model.sample(600)[:, 0] < -15) == pytest.approx(
+        share, abs=4 * (0.25 / 600) ** 0.5
+    )

@@ -64,10 +64,11 @@ class Solver:
         return survey
 
     def searcher(self, random: Random, rows: Array = None) -> Callable[[Survey], None]:
-        """A search for modes that starts from every known one, and from any rows."""
+        """A search for modes that starts from every known one, a broad base, and any rows."""
         which = np.resize(np.arange(len(self.modes)), max(128, len(self.modes)) * bool(self.modes))
-        starts = self.modes.draw(self.model.visible, which, random)
-        starts = starts if rows is None else self.model.engine.joined([starts, rows[:_CHAINS]])
+        model, known = self.model, self.modes.draw(self.model.visible, which, random)
+        given = [] if rows is None else [rows[:_CHAINS]]
+        starts = model.engine.joined([known, model.ladder().draw_base(32, random), *given])
         return lambda survey: search(survey, starts, _CANDIDATES, random)
 
     def log_partition(self, effort: float, tol: float = DEFAULT_TOL) -> Estimate:
@@ -163,10 +164,8 @@ class Solver:
             found = replace(found, method="annealing")
         found = replace(found, independent_share=0.0 if self._misses_mass(survey) else size / count)
         if not found.reliable and found.independent_share:
-            stride, ladder = (
-                int(np.clip(4 * sweeps / ROUND_COST, 1, 16)),
-                self.survey.routes[0].ladder,
-            )
+            stride = int(np.clip(4 * sweeps / ROUND_COST, 1, 16))
+            ladder = model.ladder(model.engine.joined([r.states[:64] for r in survey.routes]))
             tempered, tried = equilibrium.probe_tempering(
                 model, ladder, chains[-32:], stride, _PROBE_DRAWS, random
             )
