@@ -20,8 +20,7 @@ from common import density, header, row
 from threadpoolctl import threadpool_limits
 
 from partita import RBM
-from partita.estimators.fitted import Fitted
-from partita.training import tuner
+from partita.training.controller import Controller
 
 HIDDEN_UNITS = {"binarized_mnist": 500, "ocr_letters": 256, "c20ng": 256, "plants": 128}
 SETTINGS = [(0.05, 10), (0.01, 1)]  # SGD's rate, and k. rbms did far worse with Adam.
@@ -62,19 +61,19 @@ def rbms_best(name, data, setting, folder):
 
 def partita_run(data, target):
     """When the validation loss first reached the target, the whole fit's time, and its loss."""
-    kept, keep, began = [], tuner.keep, time.process_time()
+    kept, keep, began = [], Controller.keep, time.process_time()
 
-    def noting(training, model, reading):
-        keep(training, model, reading)
-        kept.append((time.process_time() - began, training.best_model(), reading.samples))
+    def noting(controller, model, reading):
+        keep(controller, model, reading)
+        kept.append((time.process_time() - began, controller.best_of(model)))
 
-    with mock.patch.object(tuner, "keep", noting):
+    with mock.patch.object(Controller, "keep", noting):
         rbm = RBM(effort="fast", random_state=0, n_jobs=1).fit(data["train"])
     whole, (valid, test) = time.process_time() - began, losses(rbm, data)
-    for seconds, model, samples in kept:
-        if model.width == rbm.components_.shape[1]:  # Not a trial of another encoding.
+    for seconds, model in kept:
+        if model.visible.size == rbm.components_.shape[1]:  # Not a trial of another encoding.
             stopped = copy.copy(rbm)
-            stopped._adopt(Fitted(model, rbm.encoding_, 0, samples))
+            stopped._fitted = rbm._fitted.with_model(model)
             if losses(stopped, data)[0] <= target:
                 return seconds, whole, test
     return (whole if valid <= target else None), whole, test

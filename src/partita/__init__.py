@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from partita.sampling.diagnostics import Diagnostics as Diagnostics
     from partita.sampling.diagnostics import MixingWarning as MixingWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `partita --help` does not wait for Numba and scikit-learn.
 _HOMES = {

@@ -255,7 +255,11 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
             return scipy.sparse.hstack(
                 [table, scipy.sparse.csr_array(column[:, None])], format="csr"
             )
-        dtype = np.result_type(table.dtype, column) if is_numeric(table) else np.dtype(object)
+        labels = (label for own in self._features.columns for label in own.labels)
+        fits_floats = is_numeric(table) and not any(
+            abs(x) > 2**53 for x in labels if type(x) is int
+        )
+        dtype = np.result_type(table.dtype, column) if fits_floats else np.dtype(object)
 
         def compute(rows: Selection) -> np.ndarray:
             return np.column_stack([cells(table, rows).astype(dtype, copy=False), column[rows]])
