@@ -77,19 +77,21 @@ def measure(name, seed, options, without):
         fitting = time.process_time() - start
     # Heuristics are judged on validation rows, which these fits never see.
     rows = data["valid" if options.without else "test"]
-    log_z = rbm.log_partition(tol=options.tol)
-    try:
-        loss, is_settled = -rbm.score(rows), True
-    except UnreliableEstimateError:
-        loss, is_settled = rbm.free_energy(rows).mean() + log_z.value, False
     if options.shares:  # The largest gap between the data's clusters and the samples', in points.
+        samples, diagnostics = rbm.sample(5000, return_diagnostics=True)
         plane = PCA(2, random_state=0).fit(train)
         clusters = KMeans(3, n_init=10, random_state=0).fit(plane.transform(train))
         ours, theirs = (
             np.bincount(clusters.predict(plane.transform(X)), minlength=3) / len(X)
-            for X in (rbm.sample(10_000), train)
+            for X in (samples, train)
         )
-        loss = 100 * abs(ours - theirs).max()
+        loss, is_settled = 100 * abs(ours - theirs).max(), diagnostics.reliable
+    else:
+        log_z = rbm.log_partition(tol=options.tol)
+        try:
+            loss, is_settled = -rbm.score(rows), True
+        except UnreliableEstimateError:
+            loss, is_settled = rbm.free_energy(rows).mean() + log_z.value, False
     return loss, is_settled, fitting, time.process_time() - start - fitting
 
 

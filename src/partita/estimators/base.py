@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +11,18 @@ import pandas as pd
 import scipy.sparse
 from sklearn.exceptions import NotFittedError
 
-from partita import __version__
 from partita.arrays.engine import Random
 from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows, split_gaps
 from partita.encoding.encoding import Encoding
-from partita.estimators import filling, fitting, parameters, scoring
+from partita.estimators import filling, fitting, parameters, records, scoring
 from partita.estimators.fitted import Fitted
 from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, Parameters, one_of, require
 from partita.models.model import Trainable
 from partita.partition.estimate import Estimate
 from partita.partition.solver import DEFAULT_TOL, require_enumerable
-from partita.partition.survey import distinct_rows_bound
+from partita.partition.survey import distinct_energies_bound
 from partita.sampling.diagnostics import Diagnostics, MixingWarning
 from partita.sampling.modes import Modes
 from partita.storage import model_file
@@ -143,8 +142,9 @@ class Estimator(Parameters):
         model, single, rows = fitted.model, n_chains is not None or n_steps is not None, None
         seed = None if random_state is None else parameters.seed_of(random_state)
         if X is not None:
-            rows = scoring.witnesses(fitted, self._encode(X))
-            fitted.bound = max(fitted.bound, distinct_rows_bound(model, rows))
+            rows, energies = scoring.witnesses(fitted, self._encode(X))
+            if model.visible.is_discrete:
+                fitted.bound = max(fitted.bound, distinct_energies_bound(energies))
             rows = model.engine.asarray(
                 rows[np.random.default_rng(0).permutation(rows.shape[0])[:1024]]
             )
@@ -275,46 +275,11 @@ class Estimator(Parameters):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
-        model_file.write(path, *self._record())
-
-    def _record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        fitted = self._ready
-        self._check_parameters()
-        header = {
-            "partita_version": __version__,
-            "estimator": type(self).__name__,
-            "parameters": self._storable_parameters(fitted.seed, **fitted.structure)
-            | {"device": "cpu"},
-            "encoding": fitted.encoding.to_dict(),
-            "settings": self.settings_,
-            "history": self.history_,
-            "n_iter": self.n_iter_,
-            "seed": fitted.seed,
-            "bound": fitted.bound,
-            "estimate": fitted.estimate and asdict(fitted.estimate),
-            "tol": fitted.tol,
-        }
-        modes = {f"mode_{name}": part for name, part in vars(fitted.modes.shareable).items()}
-        return header, self._model_arrays() | modes
+        model_file.write(path, *records.record_of(self))
 
     @classmethod
     def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
-        if "training" in header:
-            raise ValueError("This file is a checkpoint, and not a model: resume the fit from it.")
-        self = cls(**parameters.from_json(header["parameters"]) | given)
-        self._check_parameters()
-        encoding, settings = Encoding.from_dict(header["encoding"]), header["settings"]
-        model = self._model_from(arrays, encoding, settings)
-        known = {"bound": header["bound"], "tol": header["tol"]}
-        if "mode_means" in arrays:
-            known["modes"] = Modes(*(arrays[f"mode_{field.name}"] for field in fields(Modes)))
-        elif "samples" in arrays:  # Format 1 held chains, which are not saved again.
-            modes = Modes.of_rows(model.visible, arrays["samples"], None, 0)
-            known["modes"] = replace(modes, n_rows=0 * modes.n_rows)
-        estimate = header["estimate"] and Estimate(**header["estimate"])
-        self._adopt(model, encoding, header["seed"], estimate=estimate, **known)
-        self.settings_, self.history_, self.n_iter_ = settings, header["history"], header["n_iter"]
-        return self
+        return records.restored(cls, header, arrays, **given)
 
     def _storable_parameters(self, seed: int, **changes: Any) -> dict[str, Any]:
         """The parameters as JSON can hold them."""

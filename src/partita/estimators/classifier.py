@@ -17,7 +17,7 @@ from partita.arrays.functions import chunks
 from partita.encoding.column import Column
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, Selection, as_table, cells, is_numeric
-from partita.estimators import filling, fitting, parameters, scoring
+from partita.estimators import filling, fitting, parameters, records, scoring
 from partita.estimators.base import note_features
 from partita.estimators.rbm import RBM, RBMParameters
 from partita.partition.estimate import Estimate
@@ -150,7 +150,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens."""
         check_is_fitted(self)
-        header, arrays = self._joint._record()
+        header, arrays = records.record_of(self._joint)
         header["parameters"] |= {name: getattr(self, name) for name in _OWN_PARAMETERS}
         own = {
             "estimator": type(self).__name__,
@@ -161,7 +161,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
     @classmethod
     def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
         own = {name: header["parameters"].pop(name) for name in _OWN_PARAMETERS}
-        joint, (dtype, classes) = RBM._restored(header, arrays, **given), header["classes"]
+        joint, (dtype, classes) = records.restored(RBM, header, arrays, **given), header["classes"]
         self = cls(**joint.get_params(), **own)
         self._adopt(joint, np.array(classes, dtype))
         return self

@@ -98,7 +98,7 @@ def log_likelihoods(
     else:
         is_discrete = fitted.model.visible.is_discrete
         bound = distinct_energies_bound(-masses.values[masses.complete & is_discrete])
-        log_z = fitted.log_partition_for(witnesses(fitted, matrix, masses.values), bound, effort)
+        log_z = fitted.log_partition_for(*witnesses(fitted, matrix, masses), bound, effort)
     values = masses.values + emission
     if not log_z.reliable:
         mean = float(values.mean())
@@ -108,21 +108,21 @@ def log_likelihoods(
     return values - log_z.value, masses.stderr, log_z
 
 
-def witnesses(fitted: Fitted, matrix: Any, log_masses: np.ndarray | None = None) -> Any:
-    """Rows as states that may show a mode: a random choice, and the likeliest."""
+def witnesses(fitted: Fitted, matrix: Any, masses: Masses | None = None) -> tuple[Any, np.ndarray]:
+    """States that may show a mode, and their energies: random rows, and the likeliest."""
     model, random = fitted.model, fitted.model.engine.random(0)
-    rows, count = (
-        Rows(matrix, model.visible.binary),
-        min(_WITNESS_ROWS, 64 + _WITNESS_CELLS // matrix.shape[1]),
-    )
-    if len(rows) > count:
-        likeliest: Any = [] if log_masses is None else np.argpartition(log_masses, -32)[-32:]
+    rows, chosen = Rows(matrix, model.visible.binary), np.arange(matrix.shape[0])
+    if len(rows) > (count := min(_WITNESS_ROWS, 64 + _WITNESS_CELLS // rows.width)):
+        likeliest = chosen[:0] if masses is None else np.argpartition(masses.values, -32)[-32:]
         chosen = np.union1d(likeliest, random.host.choice(len(rows), count, replace=False))
-        rows = rows.subset(chosen.astype(int))
+        rows = rows.subset(chosen)
     states, _, free = rows.take(slice(None), random.host)
-    if free is None:
-        return states
-    return model.step(model.ladder().draw_base(len(free), random, states, free), random, 10, free)
+    if masses is not None and masses.complete.all():
+        return states, -masses.values[chosen]
+    if free is not None:
+        starts = model.ladder().draw_base(len(free), random, states, free)
+        states = model.step(starts, random, 10, free)
+    return states, model.engine.to_numpy(fitted.precise.energy(states))
 
 
 def mean_of(values: np.ndarray, sample_weight: Any) -> tuple[float, float]:

@@ -51,7 +51,7 @@ class Clamp:
             return Estimate.exact(self.offset + rest.exact_log_partition())
         if self._mixed is not None:
             random = rest.engine.random(self._seed + 1)
-            route = Route(rest.ladder(self._mixed[1]), rest).forward(_CHAINS, 32, random)
+            route = Route(rest.ladder(self._mixed[1]), rest).forward(_CHAINS, 16, random)
             found = checked.settle(
                 Survey(rest, [route]), _TOL, _QUICK_BUDGET, random, lambda _: None
             )

@@ -113,14 +113,17 @@ class Solver:
             lower, upper = self.bound, math.inf
         return Estimate(value, stderr, lower, upper, "ais", False)
 
-    def log_partition_for(self, rows: Array, bound: float, effort: float) -> Estimate:
+    def log_partition_for(
+        self, rows: Array, energies: np.ndarray, bound: float, effort: float
+    ) -> Estimate:
         """log Z, worked out again if these rows, or the bound that they give, show more mass."""
         model, kept, random = self.model, self.estimate, self.model.engine.random(self.seed + 3)
-        self.bound, surprises = max(self.bound, bound), self._surprises(rows)
+        self.bound, surprises = max(self.bound, bound), self._surprises(rows, energies)
         strangers = rows[np.argsort(-surprises)[: min(128, np.count_nonzero(surprises > 0))]]
         if strangers.shape[0]:
             settled = model.step(strangers, random, 2 * SETTLING_STEPS)
-            strangers = strangers[np.flatnonzero(self._surprises(settled) > 0)]
+            energies = model.engine.to_numpy(model.energy(settled))
+            strangers = strangers[np.flatnonzero(self._surprises(settled, energies) > 0)]
         is_refuted = kept is not None and self.bound > kept.upper
         if strangers.shape[0]:
             survey, known = self.survey.copy(), len(self.survey.routes)
@@ -215,17 +218,15 @@ class Solver:
         random, layer = self.model.engine.random(self.seed + 4), self.model.visible
         states = self._typical(None, random)
         modes = self.modes + Modes.around(layer, states)
-        ratios = self._log_ratios(modes, self.model.step(states, random, SETTLING_STEPS))
+        states = self.model.step(states, random, SETTLING_STEPS)
+        energies = self.model.engine.to_numpy(self.model.energy(states))
+        ratios = -energies - modes.log_densities(layer, states).max(axis=1)
         return modes, float(np.quantile(ratios, 0.98) + 3 * ratios.std() + 5)
 
-    def _log_ratios(self, modes: Modes, states: Array) -> np.ndarray:
-        densities = modes.log_densities(self.model.visible, states).max(axis=1)
-        return -self.model.engine.to_numpy(self.model.energy(states)) - densities
-
-    def _surprises(self, states: Array) -> np.ndarray:
+    def _surprises(self, states: Array, energies: np.ndarray) -> np.ndarray:
         """Positive for a state with far more mass than the known modes account for."""
         modes, usual = self._usual
-        return self._log_ratios(modes, states) - usual
+        return -energies - modes.log_densities(self.model.visible, states).max(axis=1) - usual
 
 
 def require_enumerable(cost: float, what: str, limit: float = MAX_EXACT_COST) -> None:

@@ -20,8 +20,8 @@ from partita.training.monitor import Monitor
 SHARE = 0.08
 """Of the training's work, where there are such clusters."""
 
-_TEST_STEPS, _CROSSING = 100, 0.02
-_SMALLEST_SHARE = 0.02
+_TEST_STEPS, _CROSSING = 100, 0.07
+_SMALLEST_SHARE = 0.03
 _CHAINS, _ROUNDS = 256, 3
 _LARGEST_STDERR = 0.5
 
@@ -63,7 +63,7 @@ def separate_groups(model: Model, monitor: Monitor, random: Random) -> list[Arra
     before, after = (modes.nearest(model.visible, states) for states in (monitor.typical, chains))
     flow = np.zeros((len(modes),) * 2)
     np.add.at(flow, (before, after), 1)
-    is_open = flow > _CROSSING * flow.sum(axis=1, keepdims=True)
+    is_open = flow > np.maximum(1, _CROSSING * flow.sum(axis=1, keepdims=True))
     labels = connected_components(is_open, connection="strong")[1][after]
     kept = np.flatnonzero(np.bincount(labels) > _SMALLEST_SHARE * len(labels))
     return [chains[labels == label] for label in kept]

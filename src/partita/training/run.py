@@ -18,7 +18,7 @@ from partita.training.split import Split
 from partita.training.trainer import Trainer, modes_of
 
 _MOST_STAGES, _FEWEST_TUNED_STAGES = 16, 6
-_SECONDS_PER_YIELD = 0.05
+_SECONDS_PER_YIELD, _WORTH_CLUSTERING = 0.05, 0.05
 
 
 @dataclass
@@ -47,7 +47,9 @@ class Run:
         trainer = Trainer.start(model, split.training, settings, random)
         schedule = Schedule(asked.get("schedule"), "n_iter" not in asked, n_updates)
         run = cls(trainer, schedule, Controller(asked, cost), random.key())
-        trainer.modes = modes_of(model, split.training, run.side_random())
+        # A very short run learns no modes, and would spend longer on clusters than on updates.
+        most_rows = 2048 if n_updates * cost > _WORTH_CLUSTERING else 32
+        trainer.modes = modes_of(model, split.training, run.side_random(), most_rows)
         affordable = SHARE * n_updates * cost / run.monitor(split).least_cost(model)
         fewest = _FEWEST_TUNED_STAGES if schedule.is_tuned else 1
         schedule.n_stages = min(n_updates, int(np.clip(affordable, fewest, _MOST_STAGES)))

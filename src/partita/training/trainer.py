@@ -180,8 +180,8 @@ class Trainer:
         )
 
 
-def modes_of(model: Trainable, rows: Rows, random: Random) -> Modes:
-    count = int(np.clip((1 << 22) // rows.width, 64, 2048))
+def modes_of(model: Trainable, rows: Rows, random: Random, most_rows: int = 2048) -> Modes:
+    count = min(most_rows, max(64, (1 << 22) // rows.width))
     states, _, free = rows.sample(count, random.host)
     return Modes.of_rows(model.visible, states, free, random.key())
 
