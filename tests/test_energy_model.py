@@ -329,9 +329,9 @@ def far_wells(x):
     return -torch.logaddexp(-((x**2).sum(1)) / 2, 0.5 - ((x + 30) ** 2).sum(1) / 2)
 
 
-@pytest.mark.parametrize(("n_rows", "keep"), [(1, "live"), (1, "pickled"), (15, "saved")])
-def test_a_mode_that_scored_rows_show_is_remembered(n_rows, keep, tmp_path):
-    rows = np.random.default_rng(0).normal(size=(40, 3)) - 30 * (np.arange(40) < n_rows)[:, None]
+@pytest.mark.parametrize("keep", ["live", "pickled", "saved"])
+def test_a_mode_that_scored_rows_show_is_remembered(keep, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, 3)) - 30 * (np.arange(40) == 0)[:, None]
     model = EnergyModel(far_wells, n_features=3, random_state=0)
     log_z, share = 1.5 * np.log(2 * np.pi) + np.logaddexp(0, 0.5), 1 / (1 + np.exp(-0.5))
     assert model.log_partition().upper < log_z - 0.5
@@ -342,6 +342,17 @@ def test_a_mode_that_scored_rows_show_is_remembered(n_rows, keep, tmp_path):
         model = partita.load(tmp_path / "model.npz", energy=far_wells)
     elif keep == "pickled":
         model = pickle.loads(pickle.dumps(model))
+    assert model.set_params(n_jobs=1).score([[np.nan] * 3]) == pytest.approx(0, abs=0.2)
     assert np.mean(model.sample(600)[:, 0] < -15) == pytest.approx(
         share, abs=4 * (0.25 / 600) ** 0.5
     )
+
+
+def test_a_marginal_keeps_a_broad_mode_beside_a_narrow_one():
+    def energy(x):
+        narrow = -(((x - 2) / 0.3) ** 2).sum(1) / 2 - x.shape[1] * np.log(0.3)
+        return -torch.logaddexp(-(x**2).sum(1) / 2, narrow)
+
+    rows = np.vstack([np.zeros(12), np.full(12, 2.0), np.full(12, np.nan)])
+    values, stderr = EnergyModel(energy, n_features=12).score_samples(rows, return_stderr=True)
+    assert abs(values[2]) < 4 * stderr[2] + 0.1

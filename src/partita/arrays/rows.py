@@ -10,7 +10,7 @@ import scipy.sparse
 from partita.arrays.cpu import noise
 from partita.arrays.functions import Array, chunks
 
-_MOST_COPIES = 1 << 21
+_MOST_COPIES = 1 << 19
 
 
 class Batch(NamedTuple):

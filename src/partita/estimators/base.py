@@ -27,7 +27,7 @@ from partita.sampling.diagnostics import Diagnostics, MixingWarning
 from partita.sampling.modes import Modes
 from partita.storage import model_file
 
-_STRUCTURE = (
+STRUCTURE = (
     "n_components", "hidden", "visible", "scale", "binarize",
     "energy", "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
 )  # fmt: skip
@@ -138,7 +138,7 @@ class Estimator(Parameters):
         require("tol", tol, POSITIVE)
         require("n_chains", n_chains, COUNT.or_none())
         require("n_steps", n_steps, COUNT.or_none())
-        fitted, effort = self._ready, parameters.effort_of(self)
+        fitted = self._ready
         model, single, rows = fitted.model, n_chains is not None or n_steps is not None, None
         seed = None if random_state is None else parameters.seed_of(random_state)
         if X is not None:
@@ -156,9 +156,9 @@ class Estimator(Parameters):
             random = model.engine.random(fitted.seed if seed is None else seed)
             estimate = fitted.single_pass(rows, n_chains or 100, n_steps or 10_000, random)
         elif method == "auto" and X is None and seed is None:
-            estimate = fitted.log_partition(effort, tol)
+            estimate = fitted.log_partition(tol)
         else:
-            estimate = fitted.annealed(tol, effort, seed, rows)
+            estimate = fitted.annealed(tol, seed, rows)
         return estimate.plus(-self._energy_shift)
 
     def score_samples(self, X: Any, *, return_stderr: bool = False) -> Any:
@@ -171,12 +171,12 @@ class Estimator(Parameters):
         UnreliableEstimateError
             If log Z cannot be settled. It carries the bounds.
         """
-        values, stderr, _ = self._log_likelihoods(X)
+        values, stderr = self._log_likelihoods(X)[0][:2]
         return (values, stderr) if return_stderr else values
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood, in nats per row."""
-        values = self._log_likelihoods(X)[0]
+        values = self._log_likelihoods(X)[0].values
         return float(np.average(values, weights=parameters.weights_of(sample_weight, len(values))))
 
     def log_likelihood(self, X: Any, sample_weight: Any = None) -> Estimate:
@@ -210,10 +210,9 @@ class Estimator(Parameters):
         """
         require("n_samples", n_samples, COUNT)
         fitted, random = self._ready, self._random_for(random_state)
-        effort = parameters.effort_of(self)
         require_memory((n_samples, fitted.model.visible.size), 16, "The samples")
         if given is None:
-            states, diagnostics = fitted.draw(n_samples, effort, random)
+            states, diagnostics = fitted.draw(n_samples, random)
         else:
             state, free = split_gaps(fitted.encoding.encode_given(given))
             if len(state) != 1:
@@ -221,7 +220,7 @@ class Estimator(Parameters):
             states, diagnostics = np.repeat(state, n_samples, axis=0), Diagnostics("exact")
             for _, clamp in fitted.clamps(state, free):
                 solver = replace(clamp.solver, scale=1.0)
-                states[:, clamp.free], diagnostics = solver.draw(n_samples, effort, random)
+                states[:, clamp.free], diagnostics = solver.draw(n_samples, random)
         if not diagnostics.reliable:
             warnings.warn(str(diagnostics), MixingWarning, stacklevel=2)
         samples = fitted.encoding.decode(states)
@@ -304,7 +303,7 @@ class Estimator(Parameters):
         """Take a new model. Without a seed, the same parameters still give the same log Z."""
         stream = parameters.seed_of(self.random_state) if seed is None else seed
         seed = 0 if seed is None and self.random_state is None else stream
-        structure = {name: getattr(self, name) for name in _STRUCTURE if name in vars(self)}
+        structure = {name: getattr(self, name) for name in STRUCTURE if name in vars(self)}
         known = {"modes": Modes.none(model.visible)} | known
         self._fitted = Fitted(model, seed, encoding=encoding, structure=structure, **known)
         self._stream, self._random, self._device = (
@@ -318,7 +317,7 @@ class Estimator(Parameters):
 
     @property
     def _ready(self) -> Fitted:
-        """The fitted model, on the device and threads that the parameters now name."""
+        """The fitted model, with the device, threads and effort that the parameters now name."""
         if not hasattr(self, "_fitted"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         if self.device != self._device:
@@ -327,6 +326,7 @@ class Estimator(Parameters):
             self._fitted, self._stream = replace(self._fitted, model=model, cache={}), None
             self._random = engine.random(self._random.key())
         self._fitted.model.engine.n_jobs = self.n_jobs or -1
+        self._fitted.effort = parameters.effort_of(self)
         return self._fitted
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -360,10 +360,10 @@ class Estimator(Parameters):
             else engine.random(parameters.seed_of(random_state))
         )
 
-    def _log_likelihoods(self, X: Any) -> tuple[np.ndarray, np.ndarray, Estimate]:
-        fitted, matrix, effort = self._ready, self._encode(X), parameters.effort_of(self)
+    def _log_likelihoods(self, X: Any) -> tuple[scoring.Masses, Estimate]:
+        fitted, matrix = self._ready, self._encode(X)
         emission = fitted.encoding.log_emission(X)
-        return scoring.log_likelihoods(fitted, matrix, emission, effort, self._energy_shift)
+        return scoring.log_likelihoods(fitted, matrix, emission, self._energy_shift)
 
 
 def note_features(estimator: Any, encoding: Encoding) -> None:

@@ -59,16 +59,14 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         self, X: Any, y: Any, *, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
         """Train on labelled and unlabelled rows; ``X_val`` and ``y_val`` are for tuning only."""
-        X, weights, y = fitting.weighted(X, sample_weight, self._marked(y, X))
-        draft, encoding = self._unfitted_twin(
-            X, pd.Series(y).dropna(), counts=parameters.counts_in(weights)
-        )
+        X, weights, y = fitting.weighted(X, sample_weight, _labels(y, X))
+        y = self._marked(y)
+        draft, encoding = self._unfitted_twin(X, y.dropna(), counts=parameters.counts_in(weights))
         validation = None if X_val is None else draft._joined(X_val, draft._codes(y_val))
         joined = draft._joined(X, draft._codes(y))
+        objective = draft._objective(y.notna().all())
         try:
-            fitting.fit(
-                draft._joint, joined, weights, validation, None, encoding, **draft._objective
-            )
+            fitting.fit(draft._joint, joined, weights, validation, None, encoding, **objective)
         finally:  # Ctrl-C leaves the best model so far, and a refusal leaves the last one.
             if draft.joint_.__sklearn_is_fitted__():
                 self._adopt(draft.joint_, draft.classes_)
@@ -80,13 +78,14 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         """One pass in minibatches. The first call may name ``classes`` that it does not hold."""
         draft, encoding = self, None
         if not hasattr(self, "joint_"):
-            X, sample_weight, y = fitting.weighted(
-                X, sample_weight, self._marked(y, X) if classes is None else y
-            )
-            labels = pd.Series(y).dropna() if classes is None else pd.Series(classes)
-            draft, encoding = self._unfitted_twin(X, labels, name_unused=True)
+            X, sample_weight, y = fitting.weighted(X, sample_weight, _labels(y, X))
+            labels = self._marked(y).dropna() if classes is None else pd.Series(classes)
+            counts = parameters.counts_in(sample_weight)
+            draft, encoding = self._unfitted_twin(X, labels, counts=counts, name_unused=True)
         joined = draft._joined(X, draft._codes(y))
-        fitting.partial_fit(draft._joint, joined, sample_weight, encoding, **draft._objective)
+        fitting.partial_fit(
+            draft._joint, joined, sample_weight, encoding, **draft._objective(False)
+        )
         self._adopt(draft.joint_, draft.classes_)
         return self
 
@@ -178,10 +177,10 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
             setattr(self.joint_, name, getattr(self, name))
         return self.joint_
 
-    @property
-    def _objective(self) -> dict[str, Any]:
+    def _objective(self, is_labelled: bool) -> dict[str, Any]:
+        """The settings that make the joint model a classifier; none for the plain likelihood."""
         parameters.require("generative_weight", self.generative_weight, _WEIGHT)
-        if self.generative_weight == 1:
+        if self.generative_weight == 1 and (is_labelled or self.method == "exact"):
             return {}
         if self.method == "exact":
             raise ValueError('method="exact" needs generative_weight=1.')
@@ -213,13 +212,9 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         self.history_, self.settings_, self.n_iter_ = joint.history_, joint.settings_, joint.n_iter_
         note_features(self, self._features)
 
-    def _marked(self, y: Any, X: Any) -> pd.Series:
+    def _marked(self, y: np.ndarray) -> pd.Series:
         """The labels, with NA for unlabelled rows."""
-        if y is None:
-            raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
-        labels = pd.Series(column_or_1d(np.asarray(y, dtype=object), warn=True), dtype=object)
-        if len(labels) != (n_rows := as_table(X).shape[0]):
-            raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+        labels = pd.Series(y, dtype=object)
         marker, seen = self.unlabelled, set(labels.dropna())
         if parameters.is_auto(marker):
             if seen == {-1, 0, 1}:
@@ -265,3 +260,12 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
             return np.column_stack([cells(table, rows).astype(dtype, copy=False), column[rows]])
 
         return LazyRows((table.shape[0], table.shape[1] + 1), dtype, compute)
+
+
+def _labels(y: Any, X: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
+    labels = column_or_1d(np.asarray(y, dtype=object), warn=True)
+    if len(labels) != (n_rows := as_table(X).shape[0]):
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+    return labels

@@ -5,7 +5,7 @@ from typing import Any
 
 from partita.encoding.encoding import Encoding
 from partita.estimators.base import Estimator
-from partita.estimators.scoring import mean_of
+from partita.estimators.scoring import mean_of, summary
 from partita.partition.estimate import SIGMAS, Estimate
 
 
@@ -25,12 +25,13 @@ def compare(first: Estimator, second: Estimator, X: Any, sample_weight: Any = No
                 f"For column {column!r}, one model gives {first_gives} and the other "
                 f"{second_gives}: they do not compare."
             )
-    (ours, _, our_log_z), (theirs, _, their_log_z) = (
-        m._log_likelihoods(X) for m in (first, second)
-    )
-    value, rows = mean_of(ours - theirs, sample_weight)
-    stderr = math.hypot(rows, our_log_z.stderr, their_log_z.stderr)
-    method = "exact" if our_log_z.method == their_log_z.method == "exact" else "ais"
+    (ours, _), (theirs, _) = both = [model._log_likelihoods(X) for model in (first, second)]
+    if ours.has_grey != theirs.has_grey:
+        raise ValueError("Only one model reads these columns as grey levels: they do not compare.")
+    value, rows = mean_of(ours.values - theirs.values, sample_weight)
+    means = [summary(*found, sample_weight) for found in both]
+    stderr = math.hypot(rows, *(mean.stderr for mean in means))
+    method = "exact" if all(mean.method == "exact" for mean in means) else "ais"
     return Estimate(value, stderr, value - SIGMAS * stderr, value + SIGMAS * stderr, method, True)
 
 

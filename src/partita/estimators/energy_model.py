@@ -10,7 +10,7 @@ from partita.arrays.engine import Random
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
-from partita.estimators.base import Estimator
+from partita.estimators.base import STRUCTURE, Estimator
 from partita.estimators.fitted import Fitted
 from partita.estimators.parameters import COUNT, POSITIVE, one_of, require
 from partita.models.custom import network
@@ -109,7 +109,8 @@ class EnergyModel(Estimator):
         return super().partial_fit(X, sample_weight=sample_weight)
 
     def set_params(self, **params: Any) -> Self:
-        self._forget_fixed()
+        if any(name.startswith((*STRUCTURE, "random_state")) for name in params):
+            self._forget_fixed()
         return super().set_params(**params)
 
     @property

@@ -30,9 +30,12 @@ class Fitted(Solver):
         return self.model.for_scoring()
 
     def with_model(self, model: Solvable) -> "Fitted":
-        """For other weights, of which only the data's modes are known."""
-        modes = self.modes.shareable
-        return Fitted(model, self.seed, modes, encoding=self.encoding, structure=self.structure)
+        """For other weights, of which little is known."""
+        known = Fitted(
+            model, self.seed, self.modes.shareable, encoding=self.encoding, structure=self.structure
+        )
+        known.n_rows = self.n_rows
+        return known
 
     def clamps(self, states: Any, free: np.ndarray | None) -> Iterator[tuple[list[int], Clamp]]:
         """For each distinct row with gaps, where it stands among these rows, and its clamp."""
@@ -42,7 +45,7 @@ class Fitted(Solver):
         for row in np.flatnonzero(free.any(axis=1)).tolist():
             places.setdefault(states[row].tobytes() + free[row].tobytes(), []).append(row)
         for rows in places.values():
-            yield rows, Clamp(self.precise, self.modes, states[rows[0]], free[rows[0]])
+            yield rows, Clamp(self.precise, self.modes, states[rows[0]], free[rows[0]], self.effort)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, cache={}))

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
+from sklearn import clone
 
 from partita import __version__
 from partita.arrays import tasks
@@ -23,7 +25,7 @@ from partita.training import rules
 from partita.training.run import Run
 from partita.training.settings import Settings
 from partita.training.split import Split, hold_out
-from partita.training.trainer import Trainer, chains_from_data
+from partita.training.trainer import Trainer, chains_from_data, modes_of
 
 _TRIAL_EFFORT, _TRIAL_TOL = 0.07, 0.3
 _STREAM_HALF_LIFE = 1000
@@ -54,6 +56,7 @@ def fit(
     asked, seed = parameters.asked_of(estimator) | more, parameters.seed_of(estimator.random_state)
     if families is not None and np.shape(families) != (n_rows := as_table(X).shape[0],):
         raise ValueError(f"families needs one label for each of {n_rows} rows.")
+    families = None if families is None else pd.factorize(np.asarray(families), sort=True)[0]
     X, weights, families = weighted(X, sample_weight, families)
     X_val = None if X_val is None else as_table(X_val)
     may_group = encoding is None and "n_iter" not in asked and estimator._may_group_columns()
@@ -126,7 +129,8 @@ def partial_fit(
     if fitted is None or trainer.model is not fitted.model:
         trainer.check()
         if fitted is None:
-            estimator._adopt(trainer.model, encoding, seed)
+            modes = modes_of(trainer.model, rows, trainer.model.engine.random(seed), 32)
+            estimator._adopt(trainer.model, encoding, seed, n_rows=modes.total_rows)
         else:
             estimator._fitted = fitted.with_model(trainer.model)
         _note_settings(estimator, trainer.settings)
@@ -167,7 +171,7 @@ def _split(
         rows = rows.counted(counts)
     if X_val is not None:
         return Split(rows, _rows(encoding, X_val), rows)
-    families = None if families is None else np.asarray(families)[rows.numbers_of(slice(None))]
+    families = None if families is None else families[rows.numbers_of(slice(None))]
     return hold_out(rows, fraction, families, np.random.default_rng([seed, 1]))
 
 
@@ -197,7 +201,7 @@ def _best_encoding(
     if not grouped.groups:
         return encoding
     brief = asked | {"effort": _TRIAL_EFFORT * asked["effort"]}
-    trial = partial(_trial, type(estimator)(**estimator.get_params()), brief, seed, X, split_by)
+    trial = partial(_trial, clone(estimator), brief, seed, X, split_by)
     plain, merged = tasks.run_all(trial, [(encoding,), (grouped,)])
     return grouped if merged > plain else encoding
 
@@ -216,7 +220,7 @@ def _trial(
     estimator: Any, asked: dict[str, Any], seed: int, X: Any, split_by: Any, encoding: Encoding
 ) -> float:
     """The validation log-likelihood after a run in which those rows never rejoin."""
-    training, validation, _ = split_by(encoding)
+    estimator, (training, validation, _) = clone(estimator), split_by(encoding)
     split = Split(training, validation, training)
     run = _begin(estimator, asked, seed, X, encoding, split)
     for _ in run.train(split):
@@ -237,8 +241,10 @@ def _trial(
 
 def _keep_best(estimator: Any, run: Run, split: Split, encoding: Encoding, seed: int) -> None:
     model, monitor = run.best_model().for_training(), run.monitor(split)
-    modes = monitor.modes.shareable
-    estimator._adopt(model, encoding, seed, modes=modes, bound=monitor.data_bound(model))
+    modes, n_rows = monitor.modes.shareable, monitor.modes.total_rows
+    estimator._adopt(
+        model, encoding, seed, modes=modes, n_rows=n_rows, bound=monitor.data_bound(model)
+    )
     estimator.history_, estimator.n_iter_ = run.history, round(run.epochs)
     _note_settings(estimator, run.trainer.settings)
     estimator.settings_["n_updates"] = run.position

@@ -46,11 +46,6 @@ def load(source: Any, *, alphabet: str | None = None, **params: Any) -> Any:
     header = model_file.header_of(path, arrays)
     if "encoding" not in header or header.get("estimator") not in _MODULES:
         raise ValueError(f"{path} is not a finished model of a kind that this Partita knows.")
-    stored = header["parameters"]
-    # These belong to the machine that trained it.
-    stored.pop("checkpoint", None)
-    if "device" in stored:
-        stored["device"] = "cpu"
     return estimator_class(header["estimator"])._restored(header, arrays, **params)
 
 

@@ -26,6 +26,7 @@ def record_of(estimator: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "n_iter": estimator.n_iter_,
         "seed": fitted.seed,
         "bound": fitted.bound,
+        "n_rows": fitted.n_rows,
         "estimate": fitted.estimate and asdict(fitted.estimate),
         "tol": fitted.tol,
     }
@@ -40,7 +41,7 @@ def restored(cls: type, header: dict[str, Any], arrays: dict[str, np.ndarray], *
     estimator._check_parameters()
     encoding, settings = Encoding.from_dict(header["encoding"]), header["settings"]
     model = estimator._model_from(arrays, encoding, settings)
-    known = {"bound": header["bound"], "tol": header["tol"]}
+    known = {"bound": header["bound"], "tol": header["tol"], "n_rows": header.get("n_rows", 0)}
     if "mode_means" in arrays:
         known["modes"] = Modes(*(arrays[f"mode_{field.name}"] for field in fields(Modes)))
     elif "samples" in arrays:  # Format 1 held chains, which may copy rows and are not kept.

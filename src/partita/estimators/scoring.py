@@ -87,25 +87,27 @@ def _masses(fitted: Fitted, states: Any, free: Any, out: np.ndarray | None = Non
 
 
 def log_likelihoods(
-    fitted: Fitted, matrix: Any, emission: Any, effort: float, energy_shift: float
-) -> tuple[np.ndarray, np.ndarray, Estimate]:
-    """Each row's log-likelihood, its error from annealed gaps, and the log Z behind them."""
+    fitted: Fitted, matrix: Any, emission: Any, energy_shift: float
+) -> tuple[Masses, Estimate]:
+    """The rows' masses as log-likelihoods, and the log Z behind them."""
     masses, kept = log_masses(fitted, matrix), fitted.estimate
     if masses.has_grey:
         warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=4)
     if kept.method == "exact" if kept else fitted.is_cheap_to_enumerate:
-        log_z = kept or fitted.log_partition(effort)
+        log_z = kept or fitted.log_partition()
     else:
-        is_discrete = fitted.model.visible.is_discrete
+        is_discrete, n_modes = fitted.model.visible.is_discrete, len(fitted.modes)
         bound = distinct_energies_bound(-masses.values[masses.complete & is_discrete])
-        log_z = fitted.log_partition_for(*witnesses(fitted, matrix, masses), bound, effort)
+        log_z = fitted.log_partition_for(*witnesses(fitted, matrix, masses), bound)
+        if len(fitted.modes) > n_modes and masses.stderr.any():  # Gaps may lead to those too.
+            masses = log_masses(fitted, matrix)
     values = masses.values + emission
     if not log_z.reliable:
         mean = float(values.mean())
         raise UnreliableEstimateError(
             log_z.plus(-energy_shift), mean - log_z.upper, mean - log_z.lower
         )
-    return values - log_z.value, masses.stderr, log_z
+    return masses._replace(values=values - log_z.value), log_z
 
 
 def witnesses(fitted: Fitted, matrix: Any, masses: Masses | None = None) -> tuple[Any, np.ndarray]:
@@ -137,10 +139,9 @@ def mean_of(values: np.ndarray, sample_weight: Any) -> tuple[float, float]:
     return mean, math.sqrt(squares @ (values - mean) ** 2 / (1 - squares.sum()))
 
 
-def summary(
-    values: np.ndarray, stderr: np.ndarray, log_z: Estimate, sample_weight: Any
-) -> Estimate:
+def summary(masses: Masses, log_z: Estimate, sample_weight: Any) -> Estimate:
     """The mean log-likelihood, with the bounds of log Z widened by the error of annealed gaps."""
+    values, stderr = masses[:2]
     mean, row_stderr = mean_of(values, sample_weight)
     found = replace(log_z.negated().plus(log_z.value + mean), row_stderr=row_stderr)
     if not stderr.any():

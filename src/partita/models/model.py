@@ -46,6 +46,8 @@ class Model(Protocol):
 
     engine: Engine
     visible: Layer
+    climb_slack: float
+    """The nats by which one mode's bound from ``climb`` must trail another's, to be negligible."""
 
     @property
     def costs(self) -> Costs: ...
@@ -105,23 +107,17 @@ class Learnable(Model, Protocol):
         """A copy in the precision that trains fastest."""
 
 
-class Enumerable(Protocol):
-    """A model whose ``costs.exact`` is finite."""
+class Solvable(Model, Protocol):
+    """What marginals need, and the exact answers that exist where ``costs.exact`` is finite."""
+
+    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple[Any, float]:
+        """The model of one row's free cells, and what to add to its log Z for the row's mass."""
 
     def exact_log_partition(self) -> float: ...
 
     def exact_samples(self, count: int, random: Random) -> Array: ...
 
     def exact_mean(self) -> Array: ...
-
-
-class Conditionable(Protocol):
-    def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple[Any, float]:
-        """The model of one row's free cells, and what to add to its log Z for the row's mass."""
-
-
-class Solvable(Model, Enumerable, Conditionable, Protocol):
-    """What the solver of log Z, samples and marginals takes."""
 
 
 class Trainable(Learnable, Solvable, Protocol):

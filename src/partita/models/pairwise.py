@@ -22,7 +22,7 @@ _CLIMB_STEPS = 24
 class Pairwise(Observed):
     """See ``partita.models.model`` for what the methods mean."""
 
-    structure = Symmetric()
+    structure, climb_slack = Symmetric(), 15.0
 
     def __init__(self, backend: Lateral) -> None:
         self.backend, self.engine, self.dtype = backend, backend.engine, backend.dtype

@@ -25,7 +25,6 @@ _EXACT_COST, _QUICK_BUDGET, _SCALE = 0.05, 0.5, 0.125
 _TOL = 0.15
 _CHAINS, _PROBE_DRAWS, _STRIDES = 64, 24, (2, 6, 18)
 _DRAWS_FOR_MEANS, _ANNEALED_DRAWS = 2048, 512
-_NEGLIGIBLE = 12.0  # Nats by which a mode's bound must trail, for its stuck chains to be let go.
 
 
 class Clamp:
@@ -35,8 +34,11 @@ class Clamp:
     is one mode and no need for a search; otherwise the row gets the whole ``Solver``.
     """
 
-    def __init__(self, model: Solvable, modes: Modes, state: np.ndarray, free: np.ndarray) -> None:
+    def __init__(
+        self, model: Solvable, modes: Modes, state: np.ndarray, free: np.ndarray, effort: float
+    ) -> None:
         self.state, self.free = np.where(free, 0, state).astype(np.float64), free
+        self.effort = effort
         self.rest, self.offset = model.conditioned(self.state, free)
         self.is_exact, self._modes, self._layer = (
             self.rest.costs.exact <= _EXACT_COST,
@@ -57,7 +59,7 @@ class Clamp:
             )
             if found.reliable:
                 return found.plus(self.offset)
-        return self.solver.log_partition(1.0, _TOL).plus(self.offset)
+        return self.solver.log_partition(_TOL).plus(self.offset)
 
     def mean(self) -> np.ndarray:
         """The expected row."""
@@ -82,7 +84,7 @@ class Clamp:
             return self.rest.engine.to_numpy(self.rest.exact_samples(count, random))
         if self._mixed is not None:
             return self._mixed[0].draw(self._mixed[1], count, random)
-        states, diagnostics = self.solver.draw(count, 1.0, random)
+        states, diagnostics = self.solver.draw(count, random)
         if not diagnostics.reliable:
             warnings.warn(
                 "The gaps of some rows have modes whose shares are unsure.",
@@ -94,7 +96,11 @@ class Clamp:
     @cached_property
     def solver(self) -> Solver:
         return Solver(
-            self.rest, self._seed, self._modes.restricted_to(self._layer, self.free), scale=_SCALE
+            self.rest,
+            self._seed,
+            self._modes.restricted_to(self._layer, self.free),
+            scale=_SCALE,
+            effort=self.effort,
         )
 
     def _many_draws(self) -> np.ndarray:
@@ -121,9 +127,10 @@ class Clamp:
             states, found = equilibrium.probe(rest, states, stride, _PROBE_DRAWS, random)
             if found.mixed:
                 return Sampler(rest, math.ceil(found.autocorrelation_time)), states
+            # Chains that are stuck in a negligible mode are let go.
             bounds = rest.engine.to_numpy(rest.climb(states, random)[1])
             states = states[
-                np.resize(np.flatnonzero(bounds > bounds.max() - _NEGLIGIBLE), 2 * count)
+                np.resize(np.flatnonzero(bounds > bounds.max() - rest.climb_slack), 2 * count)
             ]
         return None
 

@@ -43,7 +43,7 @@ def search(survey: Survey, starts: Array, patience: int, random: Random) -> None
     survey.bound = max(survey.bound, float(bounds.max()))
     _thaw(
         survey,
-        tops[np.flatnonzero(bounds > np.quantile(bounds[:_N_OWN], 0.25) - _NEGLIGIBLE)],
+        tops[np.flatnonzero(bounds > np.quantile(bounds[:_N_OWN], 0.25) - model.climb_slack)],
         random,
     )
     for tried in range(_ROUGH * patience):

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import Array, logsumexp
+from partita.arrays.functions import Array
 from partita.models.model import Solvable
 from partita.partition import checked, population
 from partita.partition.annealing import Route, log_mean
@@ -32,7 +33,11 @@ _WORTH_KEEPING = 1e-3  # The share of Z from which a mode is remembered.
 
 @dataclass
 class Solver:
-    """``bound`` is a certain lower bound on log Z. ``scale`` multiplies the optional work."""
+    """``bound`` is a certain lower bound on log Z. ``scale`` multiplies the optional work.
+
+    ``n_rows`` counts the distinct rows that the model learnt from, which tells how many of them a
+    mode stands for.
+    """
 
     model: Solvable
     seed: int
@@ -41,6 +46,8 @@ class Solver:
     estimate: Estimate | None = None
     tol: float = math.inf
     scale: float = 1.0
+    n_rows: float = math.inf
+    effort: float = 1.0
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the cached chains: ``modes`` leads back to them."""
@@ -71,11 +78,11 @@ class Solver:
         starts = model.engine.joined([known, model.ladder().draw_base(32, random), *given])
         return lambda survey: search(survey, starts, _CANDIDATES, random)
 
-    def log_partition(self, effort: float, tol: float = DEFAULT_TOL) -> Estimate:
+    def log_partition(self, tol: float = DEFAULT_TOL) -> Estimate:
         """The kept estimate, worked out first if it is missing, unreliable or less tight."""
         if self.estimate is None or tol < self.tol or not self.estimate.reliable:
-            is_settled = not self.is_cheap_to_enumerate and self.annealed(tol, effort).reliable
-            if not is_settled and self.model.costs.exact <= MAX_EXACT_COST:
+            is_settled = not self.is_cheap_to_enumerate and self.annealed(tol).reliable
+            if not is_settled and self.model.costs.exact <= MAX_EXACT_COST * self.scale:
                 return self.exact()
         assert self.estimate is not None
         return self.estimate
@@ -85,13 +92,11 @@ class Solver:
             self.estimate, self.tol = Estimate.exact(self.model.exact_log_partition()), 0.0
         return self.estimate
 
-    def annealed(
-        self, tol: float, effort: float, seed: int | None = None, rows: Array = None
-    ) -> Estimate:
+    def annealed(self, tol: float, seed: int | None = None, rows: Array = None) -> Estimate:
         """A checked estimate, kept if it is the first, is asked for more, or refutes the last."""
         random = self.model.engine.random(self.seed + 2 if seed is None else seed)
         survey = self.survey.copy() if seed is None and rows is None else self.explore(rows, random)
-        survey.bound, budget = max(survey.bound, self.bound), _LOG_Z_BUDGET * max(1.0, effort)
+        survey.bound, budget = max(survey.bound, self.bound), _LOG_Z_BUDGET * max(1.0, self.effort)
         estimate = checked.settle(survey, tol, budget, random, self.searcher(random, rows))
         kept = self.estimate
         if self.is_cheap_to_enumerate or (kept is not None and kept.method == "exact"):
@@ -113,9 +118,7 @@ class Solver:
             lower, upper = self.bound, math.inf
         return Estimate(value, stderr, lower, upper, "ais", False)
 
-    def log_partition_for(
-        self, rows: Array, energies: np.ndarray, bound: float, effort: float
-    ) -> Estimate:
+    def log_partition_for(self, rows: Array, energies: np.ndarray, bound: float) -> Estimate:
         """log Z, worked out again if these rows, or the bound that they give, show more mass."""
         model, kept, random = self.model, self.estimate, self.model.engine.random(self.seed + 3)
         self.bound, surprises = max(self.bound, bound), self._surprises(rows, energies)
@@ -128,26 +131,29 @@ class Solver:
         if strangers.shape[0]:
             survey, known = self.survey.copy(), len(self.survey.routes)
             search(survey, model.engine.asarray(strangers), _CANDIDATES, random)
-            self._add(Modes.of_rows(model.visible, strangers, None, self.seed))
+            shown = Modes.of_rows(model.visible, strangers, None, self.seed)
+            self._add(replace(shown, shares=shown.shares * _WORTH_KEEPING, n_rows=0 * shown.n_rows))
             masses = survey.masses()[0]
-            if np.exp(masses[known:] - logsumexp(masses)).sum() > (kept.stderr / 2 if kept else 0):
+            if softmax(masses)[known:].sum() > (kept.stderr / 2 if kept else 0):
                 self.survey, is_refuted = survey, True
         if kept is not None and not is_refuted:
             return kept
         self.estimate = None
-        return self.log_partition(effort, min(DEFAULT_TOL, self.tol))
+        return self.log_partition(min(DEFAULT_TOL, self.tol))
 
-    def draw(self, count: int, effort: float, random: Random) -> tuple[np.ndarray, Diagnostics]:
+    def draw(self, count: int, random: Random) -> tuple[np.ndarray, Diagnostics]:
         """Equilibrium states: from chains if they mix, or else each from its own annealed start."""
         model = self.model
         if self.is_cheap_to_enumerate:
             return model.engine.to_numpy(model.exact_samples(count, random)), Diagnostics("exact")
-        budget = _SAMPLING_BUDGET * self.scale * max(1.0, effort) * max(1.0, count / 1000) ** 0.7
+        budget = (
+            _SAMPLING_BUDGET * self.scale * max(1.0, self.effort) * max(1.0, count / 1000) ** 0.7
+        )
         n_starts, survey = int(np.clip(count, _FEWEST_STARTS, _MOST_STARTS)), self.survey.copy()
         budget -= population.restart(survey, n_starts, budget / 6, random)
         if self._misses_mass(survey):  # log Z came from a longer search, which can be made again.
             twin = replace(self, estimate=None)
-            twin.annealed(DEFAULT_TOL, effort)
+            twin.annealed(DEFAULT_TOL)
             self.survey, self.modes, survey = twin.survey, twin.modes, twin.survey.copy()
             population.restart(survey, n_starts, budget / 6, random)
         size = population.grow(survey, n_starts // 2, budget / 4, random)
@@ -184,9 +190,10 @@ class Solver:
     def _remember(self, survey: Survey) -> None:
         """Keep the routes to modes that the broad one misses, for samples and later estimates."""
         masses = survey.masses()[0]
-        large = np.flatnonzero(masses > logsumexp(masses) + math.log(_WORTH_KEEPING))
-        if survey.cells is not None and large.any():
-            self._add(survey.cells[large])
+        shares = softmax(masses)
+        if survey.cells is not None and (large := np.flatnonzero(shares > _WORTH_KEEPING)).any():
+            found = survey.cells[large]
+            self._add(replace(found, shares=shares[large], n_rows=shares[large] * self.n_rows))
             self.survey = survey.copy()
             self.survey.thin(_CHAINS)
 
@@ -203,7 +210,7 @@ class Solver:
         """States for the broad base to resemble: of the modes, the rows, or a short annealing."""
         model, modes = self.model, self.modes
         if len(modes):
-            shares = (modes.n_rows + 1) / (modes.n_rows + 1).sum()
+            shares = modes.shares / modes.shares.sum()
             drawn = modes.draw(
                 model.visible, random.host.choice(len(modes), _CHAINS, p=shares), random
             )

@@ -5,7 +5,7 @@ bases, starts samples and the fills of gaps, and cuts state space into cells.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,28 +16,33 @@ from partita.arrays.functions import CELLS_IN_CACHE, chunks
 from partita.units.layer import Layer
 
 FEWEST_SHARED = 10
-"""The rows that a component must average, before a model file may hold it."""
+"""The distinct rows that a component must stand for, before a model file may hold it."""
 
 _MOST_COMPONENTS, _ROWS_A_COMPONENT, _N_AXES = 16, 30, 12
 
 
 @dataclass(frozen=True)
 class Modes:
-    """Each component's means, its variances where columns are real, and the data rows in it."""
+    """Each component's means, its variances where columns are real, and its share.
+
+    ``n_rows`` is the number of distinct rows that it stands for, in effect: a row that repeats
+    often is nearly all of its component.
+    """
 
     means: np.ndarray
     variances: np.ndarray
+    shares: np.ndarray
     n_rows: np.ndarray
 
     @classmethod
     def none(cls, layer: Layer) -> "Modes":
-        return cls(np.empty((0, layer.size)), np.empty((0, layer.real.sum())), np.empty(0, int))
+        return cls(np.empty((0, layer.size)), np.empty((0, layer.real.sum())), *np.empty((2, 0)))
 
     @classmethod
     def around(cls, layer: Layer, states: Any) -> "Modes":
         """One component like these chains."""
         states = layer.engine.on_host(states)
-        return cls(*_moments(layer, states, None, 0.25, None), np.zeros(1, int))
+        return cls(*_moments(layer, states, None, 0.25, None), *np.zeros((2, 1)))
 
     @classmethod
     def of_rows(cls, layer: Layer, states: Any, free: np.ndarray | None, seed: int) -> "Modes":
@@ -46,7 +51,7 @@ class Modes:
         from sklearn.exceptions import ConvergenceWarning
 
         states = layer.engine.on_host(states)
-        whole = cls(*_moments(layer, states, free, 0.25, None), np.zeros(1, int))
+        whole = cls(*_moments(layer, states, free, 0.25, None), *np.zeros((2, 1)))
         labels = np.zeros(len(states), int)
         if (count := min(_MOST_COMPONENTS, len(states) // _ROWS_A_COMPONENT)) > 1:
             centred = (states - whole.means.astype(np.result_type(states, np.float32))).astype("f")
@@ -64,13 +69,17 @@ class Modes:
             for members in labels == clusters[:, None]
         ]
         means, variances = map(np.vstack, zip(*parts, strict=True))
-        return cls(means, variances, sizes)
+        kinds = np.unique(
+            np.ascontiguousarray(states).view(f"V{states[0].nbytes}"), return_inverse=True
+        )[1]
+        squares = np.bincount(labels, np.bincount(kinds.ravel())[kinds.ravel()])[clusters]
+        return cls(means, variances, sizes / len(states), sizes**2 / squares)
 
     def __len__(self) -> int:
         return len(self.means)
 
     def __getitem__(self, which: Any) -> "Modes":
-        return Modes(self.means[which], self.variances[which], self.n_rows[which])
+        return Modes(*(part[which] for part in vars(self).values()))
 
     def __add__(self, other: "Modes") -> "Modes":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -81,9 +90,16 @@ class Modes:
         """The components that give no row away."""
         return self[self.n_rows >= FEWEST_SHARED]
 
+    @property
+    def total_rows(self) -> float:
+        """The distinct rows that the whole mixture stands for, in effect."""
+        return float(1 / np.sum(self.shares**2 / self.n_rows))
+
     def restricted_to(self, layer: Layer, free: np.ndarray) -> "Modes":
         """The mixture over one row's free cells."""
-        return Modes(self.means[:, free], self.variances[:, free[layer.real]], self.n_rows)
+        return replace(
+            self, means=self.means[:, free], variances=self.variances[:, free[layer.real]]
+        )
 
     def log_densities(self, layer: Layer, states: Any, free: Any = None) -> np.ndarray:
         """Of each row's known cells under each component. Free cells must hold 0."""
@@ -133,7 +149,7 @@ class Modes:
         self, layer: Layer, states: np.ndarray, free: np.ndarray, random: Random
     ) -> np.ndarray:
         """The rows with a draw in their gaps, from a component that suits their known cells."""
-        scores = self.log_densities(layer, states, free) + np.log(self.n_rows + 1)
+        scores = self.log_densities(layer, states, free) + np.log(self.shares)
         which = (scores + random.host.gumbel(size=scores.shape)).argmax(axis=1)
         return np.where(free, self.draw(layer, which, random, free), states)
 

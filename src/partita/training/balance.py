@@ -22,12 +22,12 @@ SHARE = 0.08
 
 _TEST_STEPS, _CROSSING = 100, 0.07
 _SMALLEST_SHARE = 0.03
-_CHAINS, _ROUNDS = 256, 3
+_CHAINS, _ROUNDS = 256, 4
 _LARGEST_STDERR = 0.5
 
 
 def balanced(model: Trainable, monitor: Monitor, budget: float, random: Random) -> Trainable | None:
-    """The tilted model; None if chains mix or the masses cannot be measured."""
+    """The tilted model; None if chains mix, or no tilt is measured to help."""
     groups = [] if model.parts.visible is None else separate_groups(model, monitor, random)
     if len(groups) < 2:
         return None
@@ -39,22 +39,32 @@ def balanced(model: Trainable, monitor: Monitor, budget: float, random: Random) 
     )
     shares += 1e-3 * weights.mean()
     n_steps = max(32, int(budget / (_ROUNDS * len(groups) * _CHAINS * model.costs.sweep)))
+    best, least_misfit, floor = None, np.inf, None
     for _ in range(_ROUNDS):
         routes = [
             Route(model.ladder(group), model).forward(_CHAINS, n_steps, random) for group in groups
         ]
         survey = Survey(model, routes, cells=cells)
-        masses, errors = survey.masses()
+        (masses, errors), (log_z, parts) = survey.masses(), survey.log_partition()
         if not (np.isfinite(masses).all() and errors.max() < _LARGEST_STDERR):
-            return None
-        misfits = log_softmax(masses) - np.log(shares / shares.sum())
-        if np.ptp(misfits) < 2 * np.hypot.reduce(errors):  # A tilt would only add the noise.
+            break
+        # A tilt also changes each cluster within itself, which must not cost likelihood.
+        score, noise = (
+            monitor.objective(model, monitor.training, log_z, random),
+            np.hypot.reduce(parts),
+        )
+        misfit = np.ptp(log_softmax(masses) - np.log(shares))
+        if floor is None:
+            floor, least_misfit = score - 2 * noise, misfit
+        elif score + 2 * noise > floor and misfit < least_misfit:
+            best, least_misfit = model, misfit
+        if misfit < 2 * np.hypot.reduce(errors):  # A tilt would only add the noise.
             break
         heights = np.array([to_numpy(route.states) @ axes for route in routes])
         tilt = axes @ _lifts(np.array(survey.own_log_weights()), heights, shares)
         model = model.with_parameters(model.parameters)
         model.parts.visible[0] += model.engine.asarray(tilt, model.parameters.dtype)
-    return model
+    return best
 
 
 def separate_groups(model: Model, monitor: Monitor, random: Random) -> list[Array]:

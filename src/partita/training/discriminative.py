@@ -23,15 +23,28 @@ class Hybrid:
         """The two phases of the objective's gradient, from those of the joint likelihood."""
         states, labels, labelled = self._parts(model, data)
         chances = np.exp(self._log_chances(model, states))
+        if not labelled.all():
+            # Drawn labels would be noise enough to drown the few that are known.
+            chains = model.engine.on_host(fantasy.states)
+            fantasy = self._variants(
+                chains, fantasy.weights, np.exp(self._log_chances(model, chains))
+            )
+            labels = np.where(labelled[:, None], labels, chances)
         rivals = np.where(labelled[:, None] & (labels == 0) & (chances > _NEGLIGIBLE), chances, 0)
-        rivals *= (1 - self.weight) * data.weights[:, None]
-        rows, columns = np.nonzero(rivals)
-        rival_states = states[rows]
-        rival_states[:, -self.n_labels :] = columns[:, None] == np.arange(self.n_labels)
-        return Batch(states, self.weight * data.weights + rivals.sum(axis=1)), Batch(
-            model.engine.joined([fantasy.states, rival_states]),
-            np.concatenate([self.weight * fantasy.weights, rivals[rows, columns]]),
+        rivals *= 1 - self.weight
+        masses = self.weight + rivals.sum(axis=1, keepdims=True)
+        others = self._variants(states, data.weights, rivals)
+        return self._variants(states, data.weights, labels * masses), Batch(
+            model.engine.joined([fantasy.states, others.states]),
+            np.concatenate([self.weight * fantasy.weights, others.weights]),
         )
+
+    def _variants(self, states: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> Batch:
+        """Each row with each label that has a share."""
+        rows, columns = np.nonzero(shares > _NEGLIGIBLE * shares.max(axis=1, keepdims=True))
+        variants = states[rows]
+        variants[:, -self.n_labels :] = columns[:, None] == np.arange(self.n_labels)
+        return Batch(variants, weights[rows] * shares[rows, columns])
 
     def mean_log_chance(self, model: Model, data: Batch) -> float:
         """The mean of log p(y | x), in which an unlabelled row counts 0."""

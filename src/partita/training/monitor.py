@@ -78,7 +78,7 @@ class Monitor:
         (mean, square), count, real = rows.moments, rows.effective_size, layer.real
         means = np.where(real, mean, (count * mean + 0.2) / (count + 0.4))
         variances = np.maximum(square - mean**2, layer.min_variances + 1e-12)[real]
-        independent = Modes(means[None], variances[None], np.zeros(1, int))
+        independent = Modes(means[None], variances[None], *np.zeros((2, 1)))
         training, validation = (
             np.average(independent.log_densities(layer, states, free)[:, 0], weights=weights)
             for states, weights, free in (self.training, self.validation)

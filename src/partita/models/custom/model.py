@@ -29,6 +29,7 @@ class Custom(Observed):
     """See ``partita.models.model`` for what the methods mean."""
 
     structure = Dense()
+    climb_slack = math.inf  # Its bounds are of single states, and leave out a mode's entropy.
     kind: str
 
     def __init__(self, network: Network, width: int, sampler: str, calls_per_move: int) -> None:

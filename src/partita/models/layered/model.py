@@ -24,7 +24,7 @@ _CLIMB_CELLS = 1 << 23  # Enough rows that a wide model's weights are read only 
 class Layered:
     """See ``partita.models.model`` for what the methods mean."""
 
-    structure = Dense()
+    structure, climb_slack = Dense(), 15.0
 
     def __init__(self, backend: Bipartite) -> None:
         self.backend, self.engine, self.updater = backend, backend.engine, backend.updater
