@@ -15,6 +15,7 @@ _USEFUL = 0.25  # The share of chains that count, below which longer runs beat m
 
 def restart(survey: Survey, wanted: int, budget: float, random: Random) -> float:
     """Replace the passes that chose the routes by fresh ones of a fitting length; the cost."""
+    follow_heavy_chains(survey, random)
     model, owns = survey.model, survey.own_log_weights()
     if len(owns) > 1 and np.isfinite(owns[0]).any():
         # The other modes have routes of their own, so the broad base need only cover its cell.

@@ -6,7 +6,7 @@ import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, logsumexp
-from partita.partition.annealing import Route, log_mean, resample
+from partita.partition.annealing import Route, effective_size, log_mean, resample
 from partita.partition.survey import Survey
 from partita.sampling.modes import Modes
 
@@ -14,14 +14,14 @@ SETTLING_STEPS = 10
 _N_OWN, _N_SCATTERED = 64, 384
 _LOCAL_CHAINS, _LOCAL_STEPS = 64, 20
 _NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
-_LARGE = 3.0  # Nats below Z within which a cell is worth a more precise route.
+_LARGE = 5.5  # Nats below Z within which a cell is worth a more precise route.
 _SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
 _HEAVY = 0.05  # The share of Z at which one chain shows a mode that its route rarely reaches.
-_ALONE = 0.1  # Nats that all other chains add to a mass which rests on one.
+_FEW = 5  # Chains that count, below which a mass is luck.
 _ROUGH = 5
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
-_NEVER = 1e-15
+_UNSEEN, _NEVER = 0.002, 1e-8
 _RARE, _FROZEN_CHECKS, _MOST_WITNESSES = 0.15, 8, 32
 
 
@@ -122,22 +122,21 @@ def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = No
     if cells is None:
         known = survey.cells or _signature(survey, survey.routes[0], random)
         cells = known + _signature(survey, route, random)
-    # No route may claim states with a frozen value that its own chains seldom reach.
-    means = np.where(survey.stiff & (cells.means < _RARE), _NEVER, cells.means)
-    means = np.where(survey.stiff & model.visible.binary & (means > 1 - _RARE), 1 - _NEVER, means)
+    # No route may claim states with a frozen value that its own chains never show.
+    means = np.where(survey.stiff & (cells.means < _UNSEEN), _NEVER, cells.means)
+    means = np.where(survey.stiff & model.visible.binary & (means > 1 - _UNSEEN), 1 - _NEVER, means)
     cells = replace(cells, means=means)
     wider = Survey(model, [*survey.routes, route], cells=cells)
     # Without its best chain, so that one lucky weight is not taken for a mode.
     offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
     states, log_weights = survey.population()
     in_cell = np.where(wider.cells_of(states) == len(survey.routes), log_weights, -np.inf)
-    best = int(in_cell.argmax())
-    both = model.engine.joined([states[best : best + 1], route.states])
-    its_own, *usual = cells[-1:].log_densities(model.visible, both)[:, 0]
-    # Nor may one lucky chain veto the route to the very mode that it has reached.
-    is_alone = np.isfinite(in_cell[best]) and in_cell[best] > logsumexp(in_cell) - _ALONE
-    if is_alone and error < _SETTLED and its_own >= np.quantile(usual, 0.02):
-        in_cell[best] = -np.inf
+    if effective_size(in_cell) < _FEW and error < _SETTLED:
+        # Nor may a few lucky chains veto the route to the very mode that they have reached.
+        usual, theirs = (
+            cells[-1:].log_densities(model.visible, x)[:, 0] for x in (route.states, states)
+        )
+        in_cell[theirs >= np.quantile(usual, 0.02)] = -np.inf
     held, held_error = log_mean(in_cell)
     held, total = held + np.log(len(log_weights)), logsumexp(log_weights)
     more = offered > max(held + _NEW_MASS, total - _NEGLIGIBLE)
