@@ -20,6 +20,7 @@ from partita import RBM
 from partita.cli import app
 from partita.cli.hyperparameters import Hyperparameters
 from partita.cli.options import Compute
+from partita.data.files import read
 from partita.training.run import Run
 
 PARAMETERS = truth.random_parameters(6, 3)
@@ -107,9 +108,26 @@ def test_score_rows_and_comparison():
     result, rows = answer("score m.npz x.npy -o s.csv --against flat.npz"), LOG_P[truth.numbers(X)]
     assert result["lower"] == result["upper"] == result["log_likelihood"]
     assert result["log_likelihood"] == pytest.approx(rows.mean())
+    assert result["row_stderr"] == pytest.approx(rows.std(ddof=1) / len(rows) ** 0.5)
     assert result["difference"]["value"] == pytest.approx(rows.mean() + 6 * np.log(2))
     assert (result["better"], result["mean_over_binarisations"]) == ("m.npz", False)
     assert_allclose(pd.read_csv("s.csv")["log_likelihood"], rows, rtol=1e-6)
+
+
+def test_copies_of_a_sequence_move_neither_score_nor_report():
+    letters = np.random.default_rng(0).choice(list("ACGT"), (30, 12), p=[0.5, 0.3, 0.1, 0.1])
+    sequences = ["".join(row) + "\n" for row in letters] + ["T" * 12 + "\n"]
+    Path("once.aln").write_text("".join(sequences))
+    Path("often.aln").write_text("".join(sequences + sequences[-1:] * 200))
+    for name, size in ("a", 2), ("b", 3):
+        run(f"fit once.aln -o {name}.npz --n-iter 2 --n-components {size} --seed 0")
+    once, often = (answer(f"score a.npz {n}.aln --against b.npz") for n in ("once", "often"))
+    assert often["log_likelihood"] == pytest.approx(once["log_likelihood"])
+    assert often["difference"]["value"] == pytest.approx(once["difference"]["value"], abs=1e-6)
+    unweighted = partita.load("a.npz").score(read("often.aln").X)
+    assert unweighted < once["log_likelihood"] - 1
+    run("report a.npz often.aln -o r.html")
+    assert f"scores {once['log_likelihood']:.2f} nats per row" in Path("r.html").read_text()
 
 
 def test_grey_scores_are_labelled():

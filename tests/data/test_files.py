@@ -63,6 +63,7 @@ def test_numbers_survive_every_format(tmp_path, X, suffix):
         TABLE.replace("\n", ",,,\n") + ",,,,,\n" * 3,
         TABLE.replace("\n", ",,,,\n", 1),
         TABLE.replace("\n", "\r"),
+        TABLE + "\x1a",
         TABLE.replace("3", "\N{FULLWIDTH DIGIT THREE}"),
         TABLE.replace("cat,3", "pet,age,weight\ncat,3"),
     ],
@@ -81,6 +82,20 @@ def test_tables_as_people_save_them(read_text, content):
         ("y,n\nn,y\ny,y\n", [0, 1], [["y", "n"], ["n", "y"], ["y", "y"]]),
         ("a,b\ny,n\nn,y\n", ["a", "b"], [["y", "n"], ["n", "y"]]),
         ("0,1,2,3,4\n1,0,0,1,1\n", list("01234"), [[1, 0, 0, 1, 1]]),
+        (
+            ",0,1\n0,1,0\n1,1,1\n2,0,0\n",
+            ["Unnamed: 0", "0", "1"],
+            [[0, 1, 0], [1, 1, 1], [2, 0, 0]],
+        ),
+        ("Spikes,,\n1,0,1\n0,1,1\n", None, [[1, 0, 1], [0, 1, 1]]),
+        (
+            "a,b\nbad,bad\nbad,ok\nmean,ok\n",
+            ["a", "b"],
+            [["bad", "bad"], ["bad", "ok"], ["mean", "ok"]],
+        ),
+        ('a,b\n"x, y\nz, w\nv, u",1\nx,2\n', ["a", "b"], [["x, y\nz, w\nv, u", 1], ["x", 2]]),
+        ("1.05 -07 1e-05\n100 0 10\n", None, [[1.05, -7, 1e-5], [100, 0, 10]]),
+        ("1 2\n3\t04\n", [0, 1], [[1, "2"], [3, "04"]]),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', ["Unnamed: 0", "a", "b"], [["r1", 1, 2], ["r2", 3, 4]]),
         ("id,x\n007,1\n010,\n", ["id", "x"], [["007", 1], ["010", None]]),
         ("id,x,y\nann,1,2\nbob,,\n", ["id", "x", "y"], [["ann", 1, 2], ["bob", None, None]]),
@@ -310,7 +325,9 @@ def test_na_among_abbreviations_needs_an_option(read_text, others):
         assert rows_of(read_text(content, **options).X)[0] == ["NA", None]
 
 
-@pytest.mark.parametrize("others", ["1 2", "YES NO", "TRUE FALSE", "M F", "red blue", '"DE" "FR"'])
+@pytest.mark.parametrize(
+    "others", ["1 2", "YES NO", "TRUE FALSE", "M F", "LOW MID HIGH", "red blue", '"DE" "FR"']
+)
 def test_na_is_plainly_a_gap(read_text, others):
     content = "code,n\nNA,1\n" + "".join(f"{code},1\n" for code in others.split())
     assert rows_of(read_text(content).X)[0] == [None, 1]
@@ -377,6 +394,8 @@ CLUSTAL = (
     [
         ("x.sto", STOCKHOLM),
         ("x.aln", CLUSTAL),
+        ("x.alignment.seed", STOCKHOLM),
+        ("x.txt", ">a\nMKV\nLEW\n>b\nMKVLDW\n>c\nM-VLEF\n"),
         ("x.aln", "MKVLEW\nMKVLDW\n\nM-VLEF"),
         (
             "x.a3m",

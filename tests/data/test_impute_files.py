@@ -27,6 +27,7 @@ from partita.cli import app
 from partita.cli.options import Reader
 from partita.data.files import read
 from partita.data.filled import write_filled
+from partita.data.formats.streams import write_bytes
 
 
 @pytest.fixture(autouse=True)
@@ -269,7 +270,12 @@ def vcf(*calls):
 
 @pytest.mark.parametrize(
     ("suffix", "pack", "unpack"),
-    [("vcf", bytes, bytes), ("vcf.gz", gzip.compress, gzip.decompress)],
+    [
+        ("vcf", bytes, bytes),
+        ("txt", bytes, bytes),
+        ("vcf.gz", gzip.compress, gzip.decompress),
+        ("vcf.bgz", gzip.compress, gzip.decompress),
+    ],
 )
 def test_vcf(suffix, pack, unpack):
     pytest.importorskip("cyvcf2")
@@ -281,6 +287,18 @@ def test_vcf(suffix, pack, unpack):
     )
     assert_array_equal(X.astype(float), [[1, np.nan, 2], [np.nan, 5, 1], [2, np.nan, np.nan]])
     assert unpack(fill(f"in.{suffix}", f"out.{suffix}", 4, 2, 0, 0)) == vcf("1|1", "1/2", "0/0")
+
+
+def test_gzip_is_written_in_blocks_that_can_be_indexed():
+    data = np.random.default_rng(0).bytes(150_000)
+    write_bytes(Path("x.vcf.gz"), data)
+    rest, blocks = Path("x.vcf.gz").read_bytes(), []
+    while rest:
+        assert rest[12:16] == b"BC\x02\0"
+        size = int.from_bytes(rest[16:18], "little") + 1
+        blocks.append(gzip.decompress(rest[:size]))
+        rest = rest[size:]
+    assert (b"".join(blocks), len(blocks), size) == (data, 4, 28)
 
 
 def test_vcf_names_its_extra(monkeypatch):
@@ -300,6 +318,15 @@ def test_the_command_on_a_table():
     for option, copies in ("", 1), ("--draws 2", 2):
         run(f"impute m.npz q.csv -o o.csv --force {option}")
         assert re.fullmatch(f"land;mass;ripe\n({rows}){{{copies}}}", Path("o.csv").read_text())
+
+
+@pytest.mark.parametrize("known", ["1", "1.0"])
+def test_whole_cells_in_a_query_do_not_round_its_fills(known):
+    Path("t.csv").write_text("dose,n\n" + "0.5,3\n0.5,4\n0.5,5\n1,3\n" * 10)
+    run("fit t.csv -o m.npz --n-iter 2 --n-components 2")
+    Path("q.csv").write_text(f"dose,n\n{known},\n,4\n")
+    run("impute m.npz q.csv -o o.csv")
+    assert re.fullmatch(f"dose,n\n{known},[345]\n0.5,4\n", Path("o.csv").read_text())
 
 
 def test_a_query_is_read_in_the_models_terms():

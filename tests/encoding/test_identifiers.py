@@ -78,8 +78,18 @@ IDENTIFIERS = [
     ("firstName", visits(WORDS, 20)),
     ("Patient No.", visits(range(N), 30)),
     ("order_number", visits(range(7, 7000, 13), 3)),
+    *(("x", visits(WORDS, each)) for each in (3, 5)),
+    ("x", visits([name.lower() for name in NAMES], 4)),
+    ("x", visits([f"P{i:04d}" for i in range(N)], 15)),
+    ("x", visits([f"@{word}" for word in WORDS], 10)),
+    ("x", visits(["none", "ann@example.org"], 150)),
+    ("x", visits([int(day) for day in DAYS.dt.strftime("%d%m%Y")], 30)),
+    ("participant", visits(NAMES, 75)),
+    ("model_id", visits([f"M{i:04d}" for i in range(N)], 3)),
+    *((name, visits(range(N), 3)) for name in ("SUBJID", "id_client", "household", "Nr")),
+    ("start_date", visits(range(45_000, 46_000), 30)),
 ]
-COUNTRIES = [*WORDS[:80], *NAMES[:20]]
+COUNTRIES = ["Kenya", "Peru", *WORDS[:78], *NAMES[:20]]
 PROPERTIES = [
     ("x", visits(COUNTRIES, 3)),
     ("x", pd.Categorical(visits(WORDS, 6))),
@@ -103,6 +113,15 @@ PROPERTIES = [
     ("visits_per_patient", RNG.poisson(40, N)),
     ("sales to date", RNG.poisson(400, N)),
     ("paid", RNG.integers(1000, size=N)),
+    ("x", visits(["Ohio", "Texas", *NAMES], 5)),
+    ("x", visits(sorted({word[:3].upper() for word in WORDS}), 3)),
+    ("x", [*visits(WORDS, 4)[:240], *["Common"] * 60]),
+    ("x", visits(["20-20-20", "14-35-14", "10-26-46"], 100)),
+    ("x", visits([f"SKU{i:03d}" for i in range(N)], 30)),
+    *((name, visits(WORDS, 4)) for name in ("breed", "airport")),
+    ("order", visits(WORDS, 10)),
+    ("stimulus", visits([f"s{i}" for i in range(N)], 10)),
+    *((name, RNG.poisson(30, N)) for name in ("student", "case", "address")),
 ]
 
 
@@ -117,6 +136,11 @@ def test_identifiers_and_dates_leave_only_their_name(name, values):
 @named(PROPERTIES)
 def test_measurements_and_categories_are_modelled(name, values):
     assert "ignore" not in inferred(name, values).kinds
+
+
+def test_a_common_placeholder_hides_no_names():
+    X = pd.DataFrame({"x": [*["unknown"] * 3000, *NAMES[:40] * 2], "on": 1})
+    assert Encoding.infer(X).kinds[0] == "ignore"
 
 
 def test_arrays_have_identifiers_too():

@@ -64,12 +64,12 @@ def claim(path: Path, force: bool, *inputs: str | None) -> None:
         raise ValueError(f"{path} exists. Use --force to replace it.")
 
 
-def claim_table(path: Path, force: bool, *inputs: str | None) -> None:
+def claim_table(path: Path, force: bool, *inputs: str | None, original: str | None = None) -> None:
     """The same, for a file whose extension must name a format for data."""
     claim(path, force, *inputs)
     from partita.data.files import check_writable
 
-    check_writable(path)
+    check_writable(path, original)
 
 
 def write_table(path: Path, table: Any) -> dict[str, Any]:

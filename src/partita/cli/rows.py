@@ -19,7 +19,7 @@ from partita.cli.options import (
     column_named,
     option,
 )
-from partita.cli.output import claim, claim_table, show, write_table, wrote
+from partita.cli.output import claim_table, show, write_table, wrote
 
 
 def sample(
@@ -91,10 +91,9 @@ def impute(
     """Copy DATA with its gaps filled by their likeliest values."""
     if draws and probabilities:
         raise ValueError("Give --draws or --probabilities, not both.")
-    claim(output, force, model, data)
-    from partita.data.filled import check_fillable, write_filled
+    claim_table(output, force, model, data, original=None if probabilities else data)
+    from partita.data.filled import write_filled
 
-    check_fillable(output, None if probabilities else data)
     fitted = compute.load(model, "impute")
     rows = reader.read_for(fitted, data, empty_rows=True, keep_origin=True)
     with compute.cluster():

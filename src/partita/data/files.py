@@ -145,7 +145,7 @@ def read(
     path, key = split_spec(spec)
     path.open("rb").close()
     notes: list[str] = []
-    weights = families = None
+    weights = families = content = None
     source: Source | None = None
     reshape: Callable[[Any], Any] | None = None
     columns, width = columns or {}, n_features and n_features + len(drop)
@@ -158,6 +158,8 @@ def read(
             raise ValueError(f"only text is read compressed. Unpack the {suffix} file first.")
         if key is not None and member is None and suffix not in arrays.SUFFIXES[1:]:
             raise ValueError(f"it holds one table, so ':{key}' selects nothing.")
+        if suffix not in (*_BINARY, ".vcf"):
+            content = streams.read_text(path, member, encoding)
         if suffix == ".npy":
             X = arrays.read_npy(path)
         elif suffix == ".npz":
@@ -168,10 +170,9 @@ def read(
             X = arrays.read_hdf5(path, key)
         elif suffix in parquet.SUFFIXES:
             X, source = parquet.read_parquet(path)
-        elif suffix == ".vcf":
+        elif content is None or content.content.startswith("##fileformat=VCF"):
             X, source = vcf.read_vcf(path)
-        elif suffix in alignments.SUFFIXES:
-            content = streams.read_text(path, member, encoding)
+        elif suffix in alignments.SUFFIXES or alignments.OPENING.match(content.content):
             alphabet = alphabet or fasta.alphabet_of(set().union(*columns.values()))
             X, source = alignments.read_alignment(
                 content, suffix, alphabet, insertions, width, notes
@@ -179,9 +180,8 @@ def read(
         else:
             of_rows = ({}, None, False) if transpose else (columns, width, empty_rows)
             options = TextOptions(
-                sep, header, decimal, skip, units, footer, missing, label, *of_rows
+                sep, header, decimal, skip, units, footer, missing, label, *of_rows, keep_origin
             )
-            content = streams.read_text(path, member, encoding)
             X, source = text.read_text(content, suffix, options, notes)
 
         first_sample = int(bool(transpose) and names_features(X))
@@ -198,7 +198,7 @@ def read(
         raise ValueError(f"{path}: {error}") from error
     except _DAMAGE as error:
         raise ValueError(f"{path}: it is damaged, or not what its name says ({error}).") from error
-    if suffix in alignments.SUFFIXES and identity is not None:
+    if isinstance(source, alignments.AlignmentSource) and identity is not None:
         weights, families = find_families(X, identity)
         notes.append(
             f"{len(X):,} sequences count as {weights.sum():,.0f} at {identity:.0%} identity."
@@ -272,15 +272,16 @@ def _only(X: Any, kept: np.ndarray) -> Any:
     return LazyRows((X.shape[0], len(kept)), X.dtype, partial(_flat_rows, X, kept))
 
 
-def check_writable(path: str | os.PathLike[str], *more: str) -> str:
+def check_writable(path: str | os.PathLike[str], original: str | None = None) -> str:
     """Return the extension by which `write` would go, or raise before any work is wasted.
 
-    ``more`` are further extensions of text to allow.
+    A copy of the file ``original`` may also have that file's extension.
     """
     path = Path(path)
     suffix, compressed = streams.format_suffix(path), streams.is_compressed(path)
-    is_text = suffix in (*SEPARATORS, *fasta.SUFFIXES, *more) and path.suffix.lower() != ".zip"
-    if not is_text and (compressed or suffix not in _BINARY):
+    own = original and streams.format_suffix(split_spec(original)[0])
+    is_text = suffix in (*SEPARATORS, *fasta.SUFFIXES, own) and path.suffix.lower() != ".zip"
+    if compressed if suffix in _BINARY else not is_text:
         raise ValueError(
             f"{path}: the name must end in .csv, .tsv, .txt, .fasta (each with .gz, .bz2 or .xz if "
             "wanted), .npy, .npz, .parquet, .mat or .h5."

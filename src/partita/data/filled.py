@@ -9,17 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from partita.data.atomic import replacing
-from partita.data.files import Dataset, Origin, check_writable, split_spec, write
+from partita.data.files import Dataset, Origin, write
 from partita.data.formats import arrays, parquet, streams
 from partita.data.formats.source import Fills
 from partita.encoding.containers import fill_gaps, find_gaps
 from partita.encoding.tables import as_table
-
-
-def check_fillable(path: str | os.PathLike[str], spec: str | None) -> str:
-    """Like `check_writable`, but the copy may also have the extension of its input."""
-    own = [streams.format_suffix(split_spec(spec)[0])] if spec else []
-    return check_writable(path, *set(own) - {*arrays.SUFFIXES, *parquet.SUFFIXES})
 
 
 def write_filled(path: str | os.PathLike[str], data: Dataset, copies: list[Any]) -> tuple[int, int]:
@@ -45,11 +39,16 @@ def write_filled(path: str | os.PathLike[str], data: Dataset, copies: list[Any])
     fills = [_fills(origin, copy, *gaps) for copy in copies]
     content = None
     if origin.source:
-        in_file = [_turned(each, origin) if origin.transposed else each for each in fills]
+        in_file = [
+            f.assign(row=f["column"], column=f["row"] + origin.first_sample)
+            if origin.transposed
+            else f
+            for f in fills
+        ]
         content = origin.source.filled(in_file, suffix, origin.transposed)
     if isinstance(content, bytes):
-        with replacing(path) as temporary, streams.open_bytes(temporary, suffix) as file:
-            file.write(content)
+        with replacing(path) as temporary:
+            streams.write_bytes(temporary, content)
     elif content is not None:
         write(path, content, verbatim=True)
     else:
@@ -58,24 +57,20 @@ def write_filled(path: str | os.PathLike[str], data: Dataset, copies: list[Any])
 
 
 def _fills(origin: Origin, filled: Any, rows: np.ndarray, columns: np.ndarray) -> Fills:
-    values = np.empty(len(rows), object)
-    if isinstance(filled, pd.DataFrame):
-        for j, members in pd.Series(columns).groupby(columns).indices.items():
-            values[members] = filled.iloc[rows[members], j].tolist()
-    elif len(rows):
-        values[:] = np.ravel(as_table(filled)[rows, columns]).tolist()
+    table = filled.to_numpy(object) if isinstance(filled, pd.DataFrame) else as_table(filled)
+    values = np.ravel(table[rows, columns]) if len(rows) else []
     plain = pd.Series([v.item() if isinstance(v, np.generic) else v for v in values], dtype=object)
     # The model leaves the gaps of ignored columns.
     return pd.DataFrame({"row": rows, "column": origin.kept[columns], "value": plain}).dropna()
 
 
-def _turned(fills: Fills, origin: Origin) -> Fills:
-    return fills.assign(row=fills["column"], column=fills["row"] + origin.first_sample)
-
-
 def _write_table(path: Any, suffix: str, origin: Origin, copies: list[Fills]) -> None:
     whole = as_table(origin.whole)
-    tables = [_with_fills(whole, fills) for fills in copies]
+    kind = float if sparse.issparse(whole) else object
+    tables = [
+        fill_gaps(whole, f["row"].to_numpy(), f["column"].to_numpy(), f["value"].to_numpy(kind))
+        for f in copies
+    ]
     if isinstance(whole, pd.DataFrame):
         frame = pd.concat(tables)
         # Only Parquet stores an index, and one with a name is data.
@@ -87,8 +82,3 @@ def _write_table(path: Any, suffix: str, origin: Origin, copies: list[Fills]) ->
     with replacing(path) as temporary:
         shaped = origin.reshape(table)
         arrays.write_array(temporary, suffix, shaped.tocsr() if sparse.issparse(table) else shaped)
-
-
-def _with_fills(whole: Any, fills: Fills) -> Any:
-    values = fills["value"].to_numpy(float if sparse.issparse(whole) else object)
-    return fill_gaps(whole, fills["row"].to_numpy(), fills["column"].to_numpy(), values)

@@ -82,9 +82,7 @@ def _is_alphabet(dtype: pd.CategoricalDtype, kind: str, title: Any, n_rows: int)
     # Categories that pandas gathered from the data are sorted.
     is_written = not categories.is_monotonic_increasing or isinstance(categories, pd.IntervalIndex)
     is_scale = dtype.ordered and len(categories) <= _LONGEST_SCALE and (is_written or longest <= 2)
-    return longest == 1 or (
-        is_scale and not identifiers.declares_one(title, texts, len(texts), n_rows)
-    )
+    return longest == 1 or (is_scale and not identifiers.declares_one(title, texts, n_rows))
 
 
 def _tally(known: pd.Series, counts: np.ndarray) -> tuple[list[Any], np.ndarray]:
@@ -99,11 +97,11 @@ def _identifies(
     values: list[Any], title: Any, n_rows: int, totals: np.ndarray, is_declared: bool
 ) -> bool:
     texts = list(dict.fromkeys(label_key(value).strip() for value in values))
-    if identifiers.declares_one(title, texts, len(texts), n_rows):
+    if identifiers.declares_one(title, texts, n_rows):
         return True
     # Typing must not make a few labels look like many.
     texts = list({text.casefold(): text for text in texts}.values())
-    if not identifiers.labels_identify(title, texts, n_rows, totals.sum()):
+    if not identifiers.labels_identify(title, texts, n_rows, totals):
         return False
     # Measurements with a stray word or a unit must not be dropped as identifiers.
     words = [text for text in texts if not _AMOUNT.fullmatch(text)]

@@ -15,10 +15,12 @@ from partita.data.formats.source import Fills
 from partita.data.formats.streams import Text
 
 SUFFIXES = (*fasta.SUFFIXES, ".sto", ".stk", ".stockholm", ".aln")
+OPENING = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL |>[^\r\n]*([\r\n]+[A-Za-z*.-]+)+[\r\n]+>)")
 _BLOCKS = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL|MUSCLE |PROBCONS |MSAPROBS |Kalign |T-COFFEE).*")
 _NAMED_LINE = re.compile(r"^([^\s#]\S*)[ \t]+(\S+)", re.MULTILINE)
 _RECORD = re.compile(r"^>+(.*)((?:\n(?!>).*)*)", re.MULTILINE)
 _ANNOTATION = re.compile(r"(ss_(pred|conf|dssp)|sa_dssp|aa_(pred|dssp)|(\S*_)?[Cc]onsensus)(\s|$)")
+_RESPELT = {("dna", "U"): "T", ("rna", "T"): "U"}
 
 Spans = list[tuple[int, int]]
 
@@ -40,18 +42,14 @@ class AlignmentSource:
         pieces = (re.compile(r"\S+").finditer(content, *s) for each in self.spans for s in each)
         places = np.concatenate([np.arange(*match.span()) for piece in pieces for match in piece])
         places = places[self.kept].reshape(len(self.titles), -1)
-        letters = "".join(_joined(content, self.spans)).upper()
-        base = "U" if letters.count("U") > letters.count("T") else "T"
-        is_nucleic = fasta.guess_alphabet(letters) != "protein"
+        alphabet = fasta.guess_alphabet("".join(_joined(content, self.spans)))
         texts = []
         for fills in copies:
             text = list(self.text.content)
-            for place, letter in zip(
-                places[fills["row"], fills["column"]], fills["value"], strict=True
-            ):
+            for row, column, letter in fills.itertuples(index=False):
                 # The model has no state for rare amino acids and stops, but they are no gaps.
-                if text[place] not in "UuOo*":
-                    letter = base if is_nucleic and letter in "TU" else letter
+                if text[place := places[row, column]] not in "UuOo*":
+                    letter = _RESPELT.get((alphabet, letter), letter)
                     text[place] = letter.lower() if text[place].islower() else letter
             texts.append("".join(text))
         if suffix != self.suffix and self.suffix not in fasta.SUFFIXES:
@@ -82,10 +80,8 @@ def read_alignment(
         if not (sequence and sequence.isascii()):
             raise ValueError(f"{title!r} is empty, or has a letter that is not ASCII.")
     joined, lengths = "".join(sequences), np.array([len(sequence) for sequence in sequences])
-    letters, alphabet = (
-        np.frombuffer(joined.encode(), "S1"),
-        alphabet or fasta.guess_alphabet(joined),
-    )
+    letters = np.frombuffer(joined.encode(), "S1")
+    alphabet = alphabet or fasta.guess_alphabet(joined)
     is_ragged = lengths.min() < lengths.max()
     if insertions is None and joined == joined.lower():
         insertions = False

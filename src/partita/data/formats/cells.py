@@ -30,7 +30,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 # Bare signs, telephone numbers and signed amounts start like a formula, but call nothing.
 _HARMLESS = re.compile(r"[-+=@/ ]*|[-+][$€£(]?\d[\d .,()/:-]*[%°$€£]?[^\W\d]*")
 _ANSWERS = frozenset(["yes", "no", "true", "false"])
-_ABBREVIATION = re.compile(r"[A-Z]{2,5}")
+_ABBREVIATION = re.compile(r"(?!(YES|NO|TRUE|FALSE|LOW|HIGH|POS|NEG|PASS|FAIL|ON|OFF)$)[A-Z]{2,5}")
 
 
 def is_number(cell: str) -> bool:
@@ -50,7 +50,7 @@ def is_formula(cell: str) -> bool:
 
 def could_include_na(labels: Collection[str]) -> bool:
     """Whether the labels are mostly abbreviations, as of countries, regions or elements."""
-    codes = [c for c in labels if _ABBREVIATION.fullmatch(c) and c.lower() not in _ANSWERS]
+    codes = list(filter(_ABBREVIATION.fullmatch, labels))
     return 2 * len(codes) + any(len(code) == 2 for code in codes) > len(labels)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 
 from partita.data.formats.cells import is_number, is_word
@@ -40,9 +40,11 @@ class Dialect:
             self._cell = re.compile(f"({cell}){mark}")
         self._record = re.compile(rf'(?!\Z)(?:[^"\r\n]*+(?!")|{cells})(?:{LINE_END}|\Z)')
 
-    def records(self, text: str) -> Iterator[str]:
-        """Yield the lines with their ends; a quoted line break does not end one."""
-        return (match[0] for match in self._record.finditer(text))
+    def records(self, text: str) -> list[str]:
+        """Return the lines with their ends; a quoted line break does not end one."""
+        if '"' in text:
+            return self._record.findall(text)
+        return list(map(bytes.decode, text.encode().splitlines(keepends=True)))
 
     def split(self, record: str) -> list[str]:
         """Return the cells as they are spelt, so that ``joiner`` makes the line of them again."""
@@ -58,18 +60,19 @@ class Dialect:
     def contents(self, record: str) -> list[str]:
         return list(map(content if '"' in record else str.strip, self.words(record)))
 
-    def is_empty(self, record: str) -> bool:
-        return not record.strip(f'{self.sep}" \t\r\n') and not any(self.contents(record))
+    def empty_among(self, records: Iterable[str]) -> set[int]:
+        marks = f'{self.sep}" \t\r\n'
+        return {
+            i for i, r in enumerate(records) if not r.lstrip(marks) and not any(self.contents(r))
+        }
 
-    def sample(self, records: Iterable[str], start: int = 0) -> list[Row]:
+    def sample(self, text: str, start: int) -> list[Row]:
         """Return the first rows that are not empty."""
         rows: list[Row] = []
-        size = 0
-        for position, record in islice(enumerate(records), start, None):
-            size += len(record)
-            if not self.is_empty(record):
-                rows.append((position, self.contents(record)))
-            if len(rows) >= (_SAMPLE_ROWS if size < _SAMPLE_CHARACTERS else 20):
+        for position, record in islice(enumerate(self._record.finditer(text)), start, None):
+            if any(cells := self.contents(record[0])):
+                rows.append((position, cells))
+            if len(rows) >= (_SAMPLE_ROWS if record.end() < _SAMPLE_CHARACTERS else 20):
                 break
         return rows
 
@@ -104,8 +107,7 @@ def find_dialect(text: str, suffix: str, sep: str | None, start: int) -> Dialect
         return Dialect(sep)
 
     def sample(sep: str) -> list[Row]:
-        dialect = Dialect(sep)
-        rows = dialect.sample(dialect.records(text), start)
+        rows = Dialect(sep).sample(text, start)
         return [row for row in rows if not row[1][0].startswith("#")] or rows
 
     def agreement(sep: str) -> float:

@@ -10,7 +10,7 @@ from partita.data.formats.cells import MISSING, is_number, is_word
 from partita.data.formats.dialect import LINE_END, Dialect, Row, usual_width
 
 _SUMMARY = re.compile(r"((grand|sub)\W?)?(totals?|sum|mean|average)\W*(\(.*)?", re.IGNORECASE)
-_PROSE = re.compile(r"^[*#(†©`]|:(\s|$)|\w{4}\.$")
+_PROSE = re.compile(r"^[*#(†©`\x1a]|:(\s|$)|\w{4}\.$")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class TextOptions:
     columns: Mapping[Any, Collection[Any]]
     width: int | None
     empty_rows: bool
+    keep_origin: bool
 
 
 class Outline:
@@ -39,29 +40,33 @@ class Outline:
 
     def __init__(self, text: str, dialect: Dialect, options: TextOptions, notes: list[str]) -> None:
         self.dialect, self.options, self.notes = dialect, options, notes
-        self.records = list(dialect.records(text))
+        self.records = dialect.records(text)
+        self.empty = dialect.empty_among(self.records)
         self.header: int | None = None
         self.names: list[str] = []
-        sample = dialect.sample(self.records, options.skip or 0)
+        sample = dialect.sample(text, options.skip or 0)
         self.width = self.least_width = usual_width(sample)
         start = self._pass_top(sample) if sample else len(self.records)
-        rows, empty = [], []
+        rows = [i for i in range(start, len(self.records)) if i not in self.empty]
         # Joined files repeat their header; a header of numbers, or of one name, could equal data.
-        can_repeat = self.width > 1 and any(map(is_word, self.names))
-        repeat = self.records[self.header or 0].strip() if can_repeat else None
-        for position, record in enumerate(self.records[start:], start):
-            if not dialect.is_empty(record):
-                rows += [position] * (record.strip().lstrip("\N{BYTE ORDER MARK}") != repeat)
-            elif options.empty_rows and record.strip(" \r\n"):
-                empty += [position] * (len(dialect.words(record)) >= self.least_width)
+        if self.header is not None and self.width > 1 and any(map(is_word, self.names)):
+            repeat = self.records[self.header].strip()
+            rows = [
+                i for i in rows if self.records[i].strip("\N{BYTE ORDER MARK} \t\r\n") != repeat
+            ]
         self.rows = self._without_footer(rows)
-        if self.rows != rows:  # Empty rows that set a footer apart belong to it.
-            empty = [position for position in empty if position < max(self.rows, default=0)]
-        if empty:
-            notes.append(f"Line {self.line(empty[0])} is empty, and counts as a row of gaps.")
-        self.rows = sorted(self.rows + empty)
+        # Empty rows that set a footer apart belong to it.
+        stop = len(self.records) if self.rows == rows else max(self.rows, default=0)
+        if options.empty_rows and (gaps := [i for i in self.empty if self._is_row(i, start, stop)]):
+            notes.append(f"Line {self.line(min(gaps))} is empty, and counts as a row of gaps.")
+            self.rows = sorted(self.rows + gaps)
         if not self.rows:
             raise ValueError("it has no rows of data.")
+
+    def _is_row(self, position: int, start: int, stop: int) -> bool:
+        record = self.records[position].strip(" \r\n")
+        is_whole = bool(record) and len(self.dialect.words(record)) >= self.least_width
+        return is_whole and start <= position < stop
 
     def line(self, position: int) -> int:
         return len(re.findall(LINE_END, "".join(self.records[:position]))) + 1
@@ -71,7 +76,7 @@ class Outline:
         return ValueError(f"line {self.line(position)} ({shown}) may be {readings}. Use {remedy}.")
 
     def unclear_footer(self, position: int) -> ValueError:
-        count = sum(not self.dialect.is_empty(record) for record in self.records[position:])
+        count = len(set(range(position, len(self.records))) - self.empty)
         remedy = f"--footer {count} to leave out the last {count} row(s), or --footer 0 for none"
         return self.unclear(position, "totals, a footnote or data", remedy)
 
@@ -97,7 +102,8 @@ class Outline:
         if header is None:
             raise self.unclear(position, "a header or data", "--header or --no-header")
         if not header:
-            for title in (title for title, cells in titles if len(cells) == self.width):
+            has_labels = any(is_word(cells[0]) for _, cells in rows)
+            for title in (at for at, cells in titles if has_labels and len(cells) == self.width):
                 remedy = f"--skip {position} to start at line {position + 1}, or --skip {title}"
                 raise self.unclear(title, "a title or part of the table", remedy)
             return titles[-1][0] + 1 if titles else options.skip or 0
@@ -144,9 +150,8 @@ class Outline:
                 return True
             if _filled(cells) > 1 and most_words and not is_short:
                 return False
-            is_set_apart = self.dialect.is_empty(self.records[position - 1])
             least_words = 2 if len(cells) == 1 and most_words else 2 * most_words
-            return bool(above) and (is_set_apart or len(lead.split()) >= least_words)
+            return bool(above) and (position - 1 in self.empty or len(lead.split()) >= least_words)
 
         return [position for position, cells in ending.items() if is_note(position, cells)]
 
@@ -161,7 +166,9 @@ def _lead(cells: list[str]) -> str:
 
 
 def _is_summary(cells: list[str]) -> bool:
-    return _SUMMARY.fullmatch(_lead(cells)) is not None
+    """Beside nothing but labels, a word such as "average" is one of them."""
+    is_label = sum(map(is_word, cells)) > 1 and not any(map(is_number, cells))
+    return _SUMMARY.fullmatch(_lead(cells)) is not None and not is_label
 
 
 def _is_caption(cells: list[str], used: int, width: int) -> bool:
@@ -191,6 +198,12 @@ def _has_header(rows: Sequence[Row]) -> bool | None:
     first, body = rows[0][1], [cells for _, cells in rows[1:] if cells != rows[0][1]]
     if not body:
         return len(rows) == 1 and all(map(is_word, first)) and len(set(first)) == len(first)
+    # pandas numbers the columns of a bare array, and leaves the corner above its index empty.
+    if (
+        first == ["", *map(str, range(len(first) - 1))]
+        and len({c[0] for c in body}) == len(body) > 2
+    ):
+        return True
     is_repeated = len(body) < len(rows) - 1
     elsewhere = {cell for cells in body for cell in cells}
     names = values = 0

@@ -8,7 +8,13 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bgz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_BLOCK_HEAD, _BLOCK_SIZE = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0", 65280
 _MARK = "\N{BYTE ORDER MARK}"
 
 
@@ -57,12 +63,16 @@ def open_file(path: Path, mode: str, **options: Any) -> Any:
     return _OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
 
 
-def open_bytes(path: Path, suffix: str) -> Any:
-    """Open a file to write. Genomics tools index only the blocked form of gzip."""
-    from Bio.bgzf import BgzfWriter
-
-    is_blocked = (suffix, path.suffix.lower()) == (".vcf", ".gz")
-    return BgzfWriter(path, "wb") if is_blocked else open_file(path, "wb")
+def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file. Its gzip is BGZF, the kind that genomics tools can index and all can read."""
+    if _OPENERS.get(path.suffix.lower()) is not gzip.open:
+        with open_file(path, "wb") as file:
+            file.write(data)
+        return
+    with path.open("wb") as file:
+        for start in [*range(0, len(data), _BLOCK_SIZE), len(data)]:  # An empty block ends it.
+            body = gzip.compress(data[start : start + _BLOCK_SIZE], 6, mtime=0)[10:]
+            file.write(_BLOCK_HEAD + (len(body) + 17).to_bytes(2, "little") + body)
 
 
 def read_text(path: Path, member: str | None, encoding: str) -> Text:

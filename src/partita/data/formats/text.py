@@ -43,6 +43,9 @@ def read_text(
     else:
         decimal, kept = ".", list(range(outline.width))
         table = _numeric_frame(table, names) if names else narrow(table)
+    if options.keep_origin and isinstance(table, pd.DataFrame):
+        # The known cells may be whole by chance, and a column of integers would round its fills.
+        table = table.astype(dict.fromkeys(table.columns[table.dtypes == "Int64"], float))
     if options.footer is None and _ends_in_sums(table):
         raise outline.unclear_footer(outline.rows[-1])
     return table, TextSource(text, suffix, outline, decimal, table, kept)
@@ -53,32 +56,36 @@ def _plain_numbers(outline: Outline) -> np.ndarray | None:
     if outline.options.decimal == "," or outline.options.missing:
         return None
     lines = [outline.records[position] for position in outline.rows]
+    body = "".join(lines)
+    dtype = float if any(mark in body for mark in ".eEnN") else np.int64
     try:
-        numbers = np.loadtxt(
-            lines, delimiter=outline.dialect.joiner or None, ndmin=2, comments=None
-        )
+        numbers = np.loadtxt(lines, dtype, None, outline.dialect.joiner or None, ndmin=2)
     except ValueError:
         return None
-    # With 1 for every digit but 0, and one mark before every cell, a search finds leading zeros.
-    shapes = str.maketrans(f"{outline.dialect.sep} \t23456789", ",,,11111111")
-    has_codes = (np.abs(numbers) >= 1e15).any() or any(
-        ",00" in (shape := f",{line}".translate(shapes)) or ",01" in shape for line in lines
-    )
-    return None if has_codes or numbers.shape[1] != outline.width else numbers
+    has_codes = ((numbers >= 10**15) | (numbers <= -(10**15))).any()
+    is_plain = numbers.shape[1] == outline.width and not has_codes and not _pads_with_zeros(body)
+    return numbers if is_plain else None
+
+
+def _pads_with_zeros(text: str) -> bool:
+    marks = np.frombuffer(f" {text}".encode(), np.uint8)
+    is_digit = marks - ord("0") < 10
+    before = marks[:-2][(marks[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2]]
+    return not np.isin(before, list(b".+-")).all()
 
 
 def narrow(numbers: np.ndarray) -> np.ndarray:
     """Return whole numbers as integers, and bits as bytes."""
-    if np.isnan(numbers).any() or not cells.are_whole(numbers):
+    if numbers.dtype.kind == "f" and (np.isnan(numbers).any() or not cells.are_whole(numbers)):
         return numbers
-    return numbers.astype(np.uint8 if numbers.min() >= 0 and numbers.max() <= 1 else np.int64)
+    are_bits = numbers.min() >= 0 and numbers.max() <= 1
+    return numbers.astype(np.uint8 if are_bits else np.int64, copy=False)
 
 
 def _numeric_frame(numbers: np.ndarray, names: list[str]) -> pd.DataFrame:
-    if (narrowed := narrow(numbers)) is not numbers:
+    if (narrowed := narrow(numbers)).dtype.kind != "f":
         return pd.DataFrame(narrowed, columns=names, dtype=np.int64)
-    columns = {j: _whole_as_integers(pd.Series(column)) for j, column in enumerate(numbers.T)}
-    return pd.DataFrame(columns).set_axis(names, axis=1)
+    return pd.DataFrame(numbers).apply(_whole_as_integers).set_axis(names, axis=1)
 
 
 def _whole_as_integers(series: pd.Series) -> pd.Series:
@@ -118,7 +125,8 @@ def _checked_row(outline: Outline, position: int) -> list[str]:
             f"line {outline.line(position)} has {len(row)} cells where {width} are expected. "
             "Correct it, or set --sep if the separator is wrong, or --footer if it is a note."
         )
-    lines = record.splitlines() if '"' in record else []
+    # In prose, a space follows the comma.
+    lines = record.replace(f"{sep} ", "").splitlines() if '"' in record else []
     if len(lines) > 2 and all(line.count(sep) >= width - 1 > 0 for line in lines):
         raise ValueError(f"line {outline.line(position)} opens a quotation that it does not close.")
     return row if len(row) == width else (row + [""] * width)[:width]

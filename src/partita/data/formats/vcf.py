@@ -22,11 +22,12 @@ class VcfSource:
     """``ploidy`` is the file's greatest, and ``variants`` holds each one's alleles and ploidy."""
 
     path: Path
+    suffix: str
     ploidy: int
     variants: list[tuple[int, int]]
 
     def filled(self, copies: list[Fills], suffix: str, transposed: bool) -> bytes | None:
-        if suffix != ".vcf":
+        if suffix not in (self.suffix, ".vcf"):
             return None
         if len(copies) > 1:
             raise ValueError("A VCF holds each sample once. Write the draws as .csv or .parquet.")
@@ -73,7 +74,8 @@ def read_vcf(path: Path) -> tuple[pd.DataFrame, VcfSource]:
         labels = range(math.comb(n_alleles + ploidy - 1, ploidy))
         columns[j] = pd.Categorical.from_codes(np.where(calls[:, 0] < 0, _MISSING, codes), labels)
     table = pd.DataFrame(columns, reader.samples).set_axis([name for name, *_ in found], axis=1)
-    return table, VcfSource(path, ploidy, [(n, calls.shape[1]) for _, n, calls in found])
+    variants = [(n_alleles, calls.shape[1]) for _, n_alleles, calls in found]
+    return table, VcfSource(path, streams.format_suffix(path), ploidy, variants)
 
 
 def _name(variant: Any) -> str:
