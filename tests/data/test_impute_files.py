@@ -227,6 +227,7 @@ def test_alignments_change_only_in_ambiguous_letters(name, layout):
 
 def test_alignments_keep_their_case_and_insertions():
     assert filled_text(">a\nacnu\n", "T", name="in.fa", alphabet="dna") == ">a\nacuu\n"
+    assert filled_text(">a\nACNG\n", "U", name="in.fa", alphabet="rna") == ">a\nACUG\n"
     stockholm = "# STOCKHOLM 1.0\na MXi\nb MK.\n\na W\nb W\n//\n"
     fasta = filled_text(stockholm, "K", name="in.sto", output="out.fa", copies=2)
     assert fasta == ">a\nMKiW\n>b\nMK.W\n" * 2
@@ -327,6 +328,28 @@ def test_whole_cells_in_a_query_do_not_round_its_fills(known):
     Path("q.csv").write_text(f"dose,n\n{known},\n,4\n")
     run("impute m.npz q.csv -o o.csv")
     assert re.fullmatch(f"dose,n\n{known},[345]\n0.5,4\n", Path("o.csv").read_text())
+
+
+@pytest.mark.parametrize("labels", ["250.00 250.0 V10", "TRUE FALSE maybe", "1.50 1,5 none"])
+def test_a_models_text_labels_stay_text_in_a_query(labels):
+    first, *_ = labels = labels.split()
+    Path("t.tsv").write_text(
+        "code\tn\n" + "".join(f"{labels[n % 3]}\t{n % 2}\n" for n in range(30))
+    )
+    run("fit t.tsv -o m.npz --n-iter 2 --n-components 2")
+    Path("q.tsv").write_text(f"code\tn\n{first}\t1\n")
+    expected = partita.load("m.npz").score(pd.DataFrame({"code": [first], "n": 1}))
+    run("score m.npz q.tsv -o s.csv")
+    assert pd.read_csv("s.csv")["log_likelihood"][0] == pytest.approx(expected)
+    Path("q.tsv").write_text(f"code\tn\n{first}\t\n\t1\n")
+    run("impute m.npz q.tsv -o o.tsv")
+    written = [line.split("\t")[0] for line in Path("o.tsv").read_text().splitlines()]
+    assert written[1] == first
+    assert written[2] in labels
+
+
+def test_a_fill_in_tsv_is_not_quoted_without_need():
+    assert filled_text("a\tb\nx\t1\n\t2\n", '5" disk', name="in.tsv").endswith('\n5" disk\t2\n')
 
 
 def test_a_query_is_read_in_the_models_terms():

@@ -58,7 +58,7 @@ def write_filled(path: str | os.PathLike[str], data: Dataset, copies: list[Any])
 
 def _fills(origin: Origin, filled: Any, rows: np.ndarray, columns: np.ndarray) -> Fills:
     table = filled.to_numpy(object) if isinstance(filled, pd.DataFrame) else as_table(filled)
-    values = np.ravel(table[rows, columns]) if len(rows) else []
+    values: Any = np.ravel(table[rows, columns]) if len(rows) else []
     plain = pd.Series([v.item() if isinstance(v, np.generic) else v for v in values], dtype=object)
     # The model leaves the gaps of ignored columns.
     return pd.DataFrame({"row": rows, "column": origin.kept[columns], "value": plain}).dropna()

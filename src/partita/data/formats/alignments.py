@@ -4,6 +4,7 @@ Biopython's parsers cannot serve: they forget where a letter stood, and turn dot
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,6 @@ _BLOCKS = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL|MUSCLE |PROBCONS |MSAPROBS |Kali
 _NAMED_LINE = re.compile(r"^([^\s#]\S*)[ \t]+(\S+)", re.MULTILINE)
 _RECORD = re.compile(r"^>+(.*)((?:\n(?!>).*)*)", re.MULTILINE)
 _ANNOTATION = re.compile(r"(ss_(pred|conf|dssp)|sa_dssp|aa_(pred|dssp)|(\S*_)?[Cc]onsensus)(\s|$)")
-_RESPELT = {("dna", "U"): "T", ("rna", "T"): "U"}
 
 Spans = list[tuple[int, int]]
 
@@ -31,6 +31,7 @@ class AlignmentSource:
 
     text: Text
     suffix: str
+    alphabet: str
     titles: list[str]
     spans: list[Spans]
     kept: np.ndarray
@@ -42,14 +43,15 @@ class AlignmentSource:
         pieces = (re.compile(r"\S+").finditer(content, *s) for each in self.spans for s in each)
         places = np.concatenate([np.arange(*match.span()) for piece in pieces for match in piece])
         places = places[self.kept].reshape(len(self.titles), -1)
-        alphabet = fasta.guess_alphabet("".join(_joined(content, self.spans)))
+        counts = Counter("".join(_joined(content, self.spans)).upper())
         texts = []
         for fills in copies:
             text = list(self.text.content)
             for row, column, letter in fills.itertuples(index=False):
                 # The model has no state for rare amino acids and stops, but they are no gaps.
                 if text[place := places[row, column]] not in "UuOo*":
-                    letter = _RESPELT.get((alphabet, letter), letter)
+                    if letter in "TU" and self.alphabet != "protein":
+                        letter = max(f"{letter}TU", key=counts.__getitem__)  # The file's own.
                     text[place] = letter.lower() if text[place].islower() else letter
             texts.append("".join(text))
         if suffix != self.suffix and self.suffix not in fasta.SUFFIXES:
@@ -104,7 +106,7 @@ def read_alignment(
     if not counts[0]:
         raise ValueError("it has nothing but insertions. Use --no-insertions to keep them.")
     table = fasta.as_positions(letters[kept].tobytes().decode(), titles, alphabet)
-    return table, AlignmentSource(text, suffix, titles, spans, kept)
+    return table, AlignmentSource(text, suffix, alphabet, titles, spans, kept)
 
 
 def _blanked(content: str) -> str:

@@ -141,6 +141,11 @@ def guard(labels: Iterable[str], only_formulas: bool) -> dict[str, str]:
     }
 
 
+def as_text(cell: str) -> str:
+    """Return a cell that `parse_column` takes for this very text."""
+    return f"'{cell}" if _unguard(f"'{cell}") == cell else cell
+
+
 def _unguard(cell: str) -> str:
     text = cell.lstrip("'").strip()
     is_guarded = cell.startswith("'") and (

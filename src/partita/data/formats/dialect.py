@@ -79,7 +79,8 @@ class Dialect:
     def spell(self, text: str, quoted: bool = False) -> str:
         """Return a cell with this content."""
         breaks = rf"[{re.escape(self.sep)}\r\n]" if self.joiner else r"\s|^$"
-        needs_quotes = quoted or re.search(f'{breaks}|"', text)
+        quote = '^"' if self.sep == "\t" else '"'  # Many readers of TSV know no quoting.
+        needs_quotes = quoted or re.search(f"{breaks}|{quote}", text)
         return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 

@@ -53,7 +53,9 @@ def read_text(
 
 def _plain_numbers(outline: Outline) -> np.ndarray | None:
     """Use NumPy's compiled parser, or return None if a cell or a row needs more thought."""
-    if outline.options.decimal == "," or outline.options.missing:
+    options = outline.options
+    has_text = any(isinstance(label, str) for each in options.columns.values() for label in each)
+    if options.decimal == "," or options.missing or has_text:
         return None
     lines = [outline.records[position] for position in outline.rows]
     body = "".join(lines)
@@ -133,20 +135,20 @@ def _checked_row(outline: Outline, position: int) -> list[str]:
 
 
 def _with_plain_gaps(outline: Outline, name: Any, codes: np.ndarray, spelt: Any) -> list[str]:
-    """Return the content of a column's distinct cells, with labels such as NA guarded."""
+    """Return the content of a column's distinct cells, with labels such as NA or 250.0 guarded."""
     options = outline.options
     texts = ["" if text in options.missing else text for text in map(content, spelt)]
-    if not (markers := cells.MISSING.intersection(texts) - {""}):
-        return texts
-    others, expected = set(texts) - cells.MISSING, options.columns.get(name, ())
-    holds_text = not others or any(map(cells.is_word, others))
+    markers, others = cells.MISSING.intersection(texts) - {""}, set(texts) - cells.MISSING
+    expected = set(options.columns.get(name, ()))
     labels = {
         marker
         for marker in markers
         if marker in expected
         or f"{name}={marker}" in options.label
-        or (holds_text and marker in options.label)
+        or (marker in options.label and (not others or any(map(cells.is_word, others))))
     }
+    # A few rows of a column that a model knows as text may look like numbers or booleans.
+    labels |= others if others <= expected else set()
     if "NA" in markers - labels and cells.could_include_na(others | set(map(str, expected))):
         # R quotes every label, and never a gap.
         quoting = {(t == "NA", is_quoted(cell)) for t, cell in zip(texts, spelt, strict=True) if t}
@@ -156,7 +158,7 @@ def _with_plain_gaps(outline: Outline, name: Any, codes: np.ndarray, spelt: Any)
                 f"NA in line {line}, column {name!r}, may be a gap or a label like the others. "
                 f"Use --missing NA or --label {name}=NA."
             )
-    return [f"'{text}" if text in labels else text for text in texts]
+    return [cells.as_text(text) if text in labels else text for text in texts]
 
 
 def _ends_in_sums(table: np.ndarray | pd.DataFrame) -> bool:

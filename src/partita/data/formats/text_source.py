@@ -36,9 +36,10 @@ class TextSource:
         if suffix not in (self.suffix, *SEPARATORS):
             is_typed = suffix in parquet.SUFFIXES and not transposed
             return self._typed(grids, copies) if is_typed else None
-        bodies = [
-            dict(zip(outline.rows, map(self._merged, lines, each), strict=True)) for each in grids
-        ]
+        bodies = []
+        for each in grids:
+            grid[:, self.kept] = each
+            bodies.append(dict(zip(outline.rows, map(_trimmed, grid.tolist(), lines), strict=True)))
         if transposed and len(bodies) > 1:
             bodies = [self._side_by_side(bodies)]
         same = suffix in (self.suffix, ".txt")
@@ -67,14 +68,6 @@ class TextSource:
                     gap.replace(gap.strip(), texts[value], 1) if gap.strip() else gap + texts[value]
                 )
         return grid
-
-    def _merged(self, line: list[str], row: np.ndarray) -> list[str]:
-        merged = line + [""] * (self.kept[-1] + 1 - len(line))
-        for j, cell in zip(self.kept, row, strict=True):
-            merged[j] = cell
-        while len(merged) > len(line) and not merged[-1]:
-            merged.pop()
-        return merged
 
     def _side_by_side(self, bodies: list[dict[int, list[str]]]) -> dict[int, list[str]]:
         """Where the samples are columns, further copies of them go to the right."""
@@ -110,8 +103,7 @@ class TextSource:
         gaps[copies[0]["row"], copies[0]["column"]] = False
         for j, column in enumerate(np.vstack([np.where(gaps, "", grid) for grid in grids]).T):
             codes, spelt = pd.factorize(column)
-            texts = [content(cell) for cell in spelt]
-            texts = [f"'{text}" if text and text in cells.MISSING else text for text in texts]
+            texts = [f"'{t}" if t and t in cells.MISSING else t for t in map(content, spelt)]
             values = cells.parse_column(texts, self.decimal)
             known = set(texts) - {""}
             if values.dtype.kind in "if" and (
@@ -127,6 +119,13 @@ def names_features(table: Any) -> bool:
     if not isinstance(table, pd.DataFrame):
         return False
     return table.dtypes.iloc[0].kind == "O" and table.iloc[:, 0].is_unique
+
+
+def _trimmed(row: list[str], line: list[str]) -> list[str]:
+    """Give a filled row the length of its line, unless a fill lies beyond that."""
+    while len(row) > len(line) and not row[-1]:
+        row.pop()
+    return row + line[len(row) :]
 
 
 def _end_of(record: str) -> str:
