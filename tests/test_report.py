@@ -135,9 +135,13 @@ def test_an_unsettled_log_z_gives_bounds(sound, monkeypatch, above, status):
     assert found["Overfitting"].status == "good"
 
 
-@pytest.mark.parametrize(("r_hat", "status"), [(1.01, "good"), (1.4, "warning")])
-def test_mixing_follows_r_hat(r_hat, status):
-    assert verdicts.mixing(Diagnostics("gibbs", 3.0, r_hat)).status == status
+@pytest.mark.parametrize(
+    ("r_hat", "share", "status"),
+    [(1.01, 0.1, "good"), (1.4, 0.1, "warning"), (1.4, 1.0, "good"), (1.01, 0.0, "warning")],
+)
+def test_mixing_warns_unless_the_shares_are_vouched_for(r_hat, share, status):
+    diagnostics = Diagnostics("gibbs", 3.0, r_hat, independent_share=share)
+    assert verdicts.mixing(diagnostics).status == status
 
 
 def test_a_checked_annealed_estimate_is_trusted():
