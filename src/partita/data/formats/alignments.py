@@ -4,6 +4,7 @@ Biopython's parsers cannot serve: they forget where a letter stood, and turn dot
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from partita.data.formats.source import Fills
 from partita.data.formats.streams import Text
 
 SUFFIXES = (*fasta.SUFFIXES, ".sto", ".stk", ".stockholm", ".aln")
+OPENING = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL |>[^\r\n]*([\r\n]+[A-Za-z*.-]+)+[\r\n]+>)")
 _BLOCKS = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL|MUSCLE |PROBCONS |MSAPROBS |Kalign |T-COFFEE).*")
 _NAMED_LINE = re.compile(r"^([^\s#]\S*)[ \t]+(\S+)", re.MULTILINE)
 _RECORD = re.compile(r"^>+(.*)((?:\n(?!>).*)*)", re.MULTILINE)
@@ -29,6 +31,7 @@ class AlignmentSource:
 
     text: Text
     suffix: str
+    alphabet: str
     titles: list[str]
     spans: list[Spans]
     kept: np.ndarray
@@ -40,18 +43,15 @@ class AlignmentSource:
         pieces = (re.compile(r"\S+").finditer(content, *s) for each in self.spans for s in each)
         places = np.concatenate([np.arange(*match.span()) for piece in pieces for match in piece])
         places = places[self.kept].reshape(len(self.titles), -1)
-        letters = "".join(_joined(content, self.spans)).upper()
-        base = "U" if letters.count("U") > letters.count("T") else "T"
-        is_nucleic = fasta.guess_alphabet(letters) != "protein"
+        counts = Counter("".join(_joined(content, self.spans)).upper())
         texts = []
         for fills in copies:
             text = list(self.text.content)
-            for place, letter in zip(
-                places[fills["row"], fills["column"]], fills["value"], strict=True
-            ):
+            for row, column, letter in fills.itertuples(index=False):
                 # The model has no state for rare amino acids and stops, but they are no gaps.
-                if text[place] not in "UuOo*":
-                    letter = base if is_nucleic and letter in "TU" else letter
+                if text[place := places[row, column]] not in "UuOo*":
+                    if letter in "TU" and self.alphabet != "protein":
+                        letter = max(f"{letter}TU", key=counts.__getitem__)  # The file's own.
                     text[place] = letter.lower() if text[place].islower() else letter
             texts.append("".join(text))
         if suffix != self.suffix and self.suffix not in fasta.SUFFIXES:
@@ -82,10 +82,8 @@ def read_alignment(
         if not (sequence and sequence.isascii()):
             raise ValueError(f"{title!r} is empty, or has a letter that is not ASCII.")
     joined, lengths = "".join(sequences), np.array([len(sequence) for sequence in sequences])
-    letters, alphabet = (
-        np.frombuffer(joined.encode(), "S1"),
-        alphabet or fasta.guess_alphabet(joined),
-    )
+    letters = np.frombuffer(joined.encode(), "S1")
+    alphabet = alphabet or fasta.guess_alphabet(joined)
     is_ragged = lengths.min() < lengths.max()
     if insertions is None and joined == joined.lower():
         insertions = False
@@ -108,7 +106,7 @@ def read_alignment(
     if not counts[0]:
         raise ValueError("it has nothing but insertions. Use --no-insertions to keep them.")
     table = fasta.as_positions(letters[kept].tobytes().decode(), titles, alphabet)
-    return table, AlignmentSource(text, suffix, titles, spans, kept)
+    return table, AlignmentSource(text, suffix, alphabet, titles, spans, kept)
 
 
 def _blanked(content: str) -> str:

@@ -43,6 +43,9 @@ def read_text(
     else:
         decimal, kept = ".", list(range(outline.width))
         table = _numeric_frame(table, names) if names else narrow(table)
+    if options.keep_origin and isinstance(table, pd.DataFrame):
+        # The known cells may be whole by chance, and a column of integers would round its fills.
+        table = table.astype(dict.fromkeys(table.columns[table.dtypes == "Int64"], float))
     if options.footer is None and _ends_in_sums(table):
         raise outline.unclear_footer(outline.rows[-1])
     return table, TextSource(text, suffix, outline, decimal, table, kept)
@@ -50,35 +53,41 @@ def read_text(
 
 def _plain_numbers(outline: Outline) -> np.ndarray | None:
     """Use NumPy's compiled parser, or return None if a cell or a row needs more thought."""
-    if outline.options.decimal == "," or outline.options.missing:
+    options = outline.options
+    has_text = any(isinstance(label, str) for each in options.columns.values() for label in each)
+    if options.decimal == "," or options.missing or has_text:
         return None
     lines = [outline.records[position] for position in outline.rows]
+    body = "".join(lines)
+    dtype = float if any(mark in body for mark in ".eEnN") else np.int64
     try:
-        numbers = np.loadtxt(
-            lines, delimiter=outline.dialect.joiner or None, ndmin=2, comments=None
-        )
+        numbers = np.loadtxt(lines, dtype, None, outline.dialect.joiner or None, ndmin=2)
     except ValueError:
         return None
-    # With 1 for every digit but 0, and one mark before every cell, a search finds leading zeros.
-    shapes = str.maketrans(f"{outline.dialect.sep} \t23456789", ",,,11111111")
-    has_codes = (np.abs(numbers) >= 1e15).any() or any(
-        ",00" in (shape := f",{line}".translate(shapes)) or ",01" in shape for line in lines
-    )
-    return None if has_codes or numbers.shape[1] != outline.width else numbers
+    has_codes = ((numbers >= 10**15) | (numbers <= -(10**15))).any()
+    is_plain = numbers.shape[1] == outline.width and not has_codes and not _pads_with_zeros(body)
+    return numbers if is_plain else None
+
+
+def _pads_with_zeros(text: str) -> bool:
+    marks = np.frombuffer(f" {text}".encode(), np.uint8)
+    is_digit = marks - ord("0") < 10
+    before = marks[:-2][(marks[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2]]
+    return not np.isin(before, list(b".+-")).all()
 
 
 def narrow(numbers: np.ndarray) -> np.ndarray:
     """Return whole numbers as integers, and bits as bytes."""
-    if np.isnan(numbers).any() or not cells.are_whole(numbers):
+    if numbers.dtype.kind == "f" and (np.isnan(numbers).any() or not cells.are_whole(numbers)):
         return numbers
-    return numbers.astype(np.uint8 if numbers.min() >= 0 and numbers.max() <= 1 else np.int64)
+    are_bits = numbers.min() >= 0 and numbers.max() <= 1
+    return numbers.astype(np.uint8 if are_bits else np.int64, copy=False)
 
 
 def _numeric_frame(numbers: np.ndarray, names: list[str]) -> pd.DataFrame:
-    if (narrowed := narrow(numbers)) is not numbers:
+    if (narrowed := narrow(numbers)).dtype.kind != "f":
         return pd.DataFrame(narrowed, columns=names, dtype=np.int64)
-    columns = {j: _whole_as_integers(pd.Series(column)) for j, column in enumerate(numbers.T)}
-    return pd.DataFrame(columns).set_axis(names, axis=1)
+    return pd.DataFrame(numbers).apply(_whole_as_integers).set_axis(names, axis=1)
 
 
 def _whole_as_integers(series: pd.Series) -> pd.Series:
@@ -118,27 +127,28 @@ def _checked_row(outline: Outline, position: int) -> list[str]:
             f"line {outline.line(position)} has {len(row)} cells where {width} are expected. "
             "Correct it, or set --sep if the separator is wrong, or --footer if it is a note."
         )
-    lines = record.splitlines() if '"' in record else []
+    # In prose, a space follows the comma.
+    lines = record.replace(f"{sep} ", "").splitlines() if '"' in record else []
     if len(lines) > 2 and all(line.count(sep) >= width - 1 > 0 for line in lines):
         raise ValueError(f"line {outline.line(position)} opens a quotation that it does not close.")
     return row if len(row) == width else (row + [""] * width)[:width]
 
 
 def _with_plain_gaps(outline: Outline, name: Any, codes: np.ndarray, spelt: Any) -> list[str]:
-    """Return the content of a column's distinct cells, with labels such as NA guarded."""
+    """Return the content of a column's distinct cells, with labels such as NA or 250.0 guarded."""
     options = outline.options
     texts = ["" if text in options.missing else text for text in map(content, spelt)]
-    if not (markers := cells.MISSING.intersection(texts) - {""}):
-        return texts
-    others, expected = set(texts) - cells.MISSING, options.columns.get(name, ())
-    holds_text = not others or any(map(cells.is_word, others))
+    markers, others = cells.MISSING.intersection(texts) - {""}, set(texts) - cells.MISSING
+    expected = set(options.columns.get(name, ()))
     labels = {
         marker
         for marker in markers
         if marker in expected
         or f"{name}={marker}" in options.label
-        or (holds_text and marker in options.label)
+        or (marker in options.label and (not others or any(map(cells.is_word, others))))
     }
+    # A few rows of a column that a model knows as text may look like numbers or booleans.
+    labels |= others if others <= expected else set()
     if "NA" in markers - labels and cells.could_include_na(others | set(map(str, expected))):
         # R quotes every label, and never a gap.
         quoting = {(t == "NA", is_quoted(cell)) for t, cell in zip(texts, spelt, strict=True) if t}
@@ -148,7 +158,7 @@ def _with_plain_gaps(outline: Outline, name: Any, codes: np.ndarray, spelt: Any)
                 f"NA in line {line}, column {name!r}, may be a gap or a label like the others. "
                 f"Use --missing NA or --label {name}=NA."
             )
-    return [f"'{text}" if text in labels else text for text in texts]
+    return [cells.as_text(text) if text in labels else text for text in texts]
 
 
 def _ends_in_sums(table: np.ndarray | pd.DataFrame) -> bool:
