@@ -28,11 +28,9 @@ PUBLISHED = {
 # What to replace in partita.training, to switch a heuristic off.
 HEURISTICS = {
     "leaps": ("controller.Controller._starts_leaps", lambda *_: False),
-    "flips": ("controller._FLIPS", False),
-    "leap_test": ("controller._ALWAYS_LEAP", True),
+    "flips": ("controller._SPARSE", 0),
     "balancing": ("balance.balanced", lambda *_: None),
     "going_back": ("controller.Controller._has_collapsed", lambda *_: False),
-    "caution": ("controller._CAUTION", 0),
     "redraws": ("rules._MOST_UPDATES_A_REDRAW", 0),
     "warm_up": ("schedule._MOST_WARM_UP", 1),
     "landing": ("schedule._LANDING_SHARE", 1e-9),

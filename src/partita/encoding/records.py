@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,10 @@ from partita.arrays.memory import require_memory
 from partita.encoding.column import CATEGORY_DTYPES, Column, Label
 from partita.encoding.containers import CONTAINERS
 
-if TYPE_CHECKING:
-    from partita.encoding.encoding import Encoding
-
 _BYTES_PER_COLUMN = 400  # With the index arrays and sites that are derived from it.
 
 
-def to_record(encoding: "Encoding") -> dict[str, Any]:
+def to_record(encoding: Any) -> dict[str, Any]:
     """Return the fields, with runs of equal columns stored once."""
     return {
         "columns": [

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import softmax
 
 from partita.arrays.engine import Random
-from partita.partition.annealing import effective_size, resample
-from partita.partition.search import SETTLING_STEPS, follow_heavy_chains
+from partita.partition.annealing import effective_size
+from partita.partition.search import follow_heavy_chains
 from partita.partition.survey import Survey
+from partita.sampling.equilibrium import probe
 
 _FIRST_CHAINS, _FEWEST_CHAINS, _FEWEST_STEPS = 1024, 64, 64
 _MOST_CELLS, _MAX_ROUNDS = 1 << 25, 64
@@ -17,10 +18,11 @@ def restart(survey: Survey, wanted: int, budget: float, random: Random) -> float
     """Replace the passes that chose the routes by fresh ones of a fitting length; the cost."""
     follow_heavy_chains(survey, random)
     model, owns = survey.model, survey.own_log_weights()
-    if len(owns) > 1 and np.isfinite(owns[0]).any():
-        # The other modes have routes of their own, so the broad base need only cover its cell.
-        states = resample(survey.routes[0].states, owns[0] / 2, 256, random)
-        survey.routes[0].ladder = model.ladder(model.step(states, random, SETTLING_STEPS))
+    if len(owns) > 1 and len(inside := np.flatnonzero(np.isfinite(owns[0]))) > 16:
+        # A base for one mode is far more efficient, but would lose any other in the broad cell.
+        states, found = probe(model, survey.routes[0].states[inside], 4, 32, random)
+        if found.mixed:
+            survey.routes[0].ladder = model.ladder(states)
     for route, own, share in zip(survey.routes, owns, softmax(survey.masses()[0]), strict=True):
         n_chains = min(2 * wanted, _FIRST_CHAINS, _MOST_CELLS // model.visible.size)
         n_chains = max(_FEWEST_CHAINS, round(n_chains * share))

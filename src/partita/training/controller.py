@@ -1,7 +1,6 @@
 """Every decision within a run: the penalty, the length, the best model, and lost modes."""
 
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,7 @@ from partita.training.optimiser import weight_norms
 from partita.training.rules import tunes_penalty
 from partita.training.schedule import Schedule
 from partita.training.split import Split
-from partita.training.trainer import Trainer, chains_from_data
+from partita.training.trainer import N_FLIPS, Trainer, chains_from_data
 
 _PENALTY_CHECKS = 48
 _GAP_GAIN, _L1_SHARE = 1.6, 0.4
@@ -24,9 +23,8 @@ _REJOIN_AT = 0.6
 _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
-_CAUTION = 2.0
 _MOST_EXTRA_STAGES = 2
-_FLIPS, _ALWAYS_LEAP = True, False
+_SPARSE = 0.1
 
 
 @dataclass
@@ -89,7 +87,7 @@ class Controller:
             _L1_SHARE * gap / absolute,
             max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / n_rows),
         )
-        # Rising at most threefold a step, so that a passing gap cannot wipe out the weights.
+        # With the averaging below it at most triples, so a passing gap cannot erase the weights.
         damping = min(1.0, 5 * max(settings.l2, 1 / n_rows) / l2)
         trainer.settings = replace(
             settings, l1=(settings.l1 + damping * l1) / 2, l2=(settings.l2 + damping * l2) / 2
@@ -146,30 +144,29 @@ class Controller:
                 yield "balanced"
 
     def _starts_leaps(self, trainer: Trainer, monitor: Monitor, random: Random) -> bool:
-        """Add leaps after a collapse, or once the data's clusters stall the chains."""
-        settings = trainer.settings
-        if trainer.next_leap < sys.maxsize or settings.hybrid or len(monitor.modes) < 2:
+        """Add leaps after a collapse, or once dense data's clusters stall the chains."""
+        settings, layer, modes = trainer.settings, trainer.model.visible, monitor.modes
+        flips = (
+            layer.binary.mean() > 0.5
+            and (modes.shares @ modes.means)[layer.binary].mean() < _SPARSE
+        )
+        if trainer.next_leap is not None or settings.hybrid or not (flips or len(modes) > 1):
             return False
-        sparse = _FLIPS and trainer.model.visible.is_binary and monitor.modes.means.mean() < 0.1
-        if (
-            not self.n_collapses
-            and not _ALWAYS_LEAP
-            and (
-                settings.redraw_every
-                or sparse
-                or len(balance.separate_groups(trainer.model, monitor, random)) < 2
-            )
+        if not self.n_collapses and (
+            flips
+            or settings.redraw_every
+            or len(balance.separate_groups(trainer.model, monitor, random)) < 2
         ):
             return False
-        trainer.next_leap, trainer.flips = 0, bool(sparse)
-        if sparse and "k" not in self.asked:
-            trainer.settings = replace(settings, k=max(2, settings.k - 8))
+        trainer.next_leap, trainer.flips = 0, bool(flips)
+        if flips and "k" not in self.asked:  # The flips take the sweeps' work.
+            trainer.settings = replace(settings, k=max(2, settings.k - N_FLIPS))
         return True
 
     def _score(self, reading: Reading) -> float:
-        """A model whose log Z is hard to pin down counts as that much worse."""
-        held_out = None if self.has_rejoined else reading.validation
-        return (reading.training if held_out is None else held_out) - _CAUTION * reading.stderr
+        if reading.validation is None or self.has_rejoined:
+            return reading.training
+        return reading.validation
 
     def _has_collapsed(self, reading: Reading) -> bool:
         """Whether both likelihoods fell: a stronger penalty lowers only the training one."""

@@ -18,6 +18,7 @@ from partita.training.optimiser import Optimiser, has_diverged
 from partita.training.phases import PHASES, Phase
 from partita.training.settings import Settings
 
+N_FLIPS = 8
 _OFTEN, _LATE = 3, 0.15
 _CELLS_A_CALL, _SECONDS_A_CALL = 1 << 22, 1.0  # Ctrl-C waits for a call.
 _CHECK_EVERY = 256
@@ -37,7 +38,7 @@ class Trainer:
     fills: Fills | None = None
     order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     n_updates: int = 0
-    next_leap: int = sys.maxsize
+    next_leap: int | None = None
     flips: bool = False
 
     @classmethod
@@ -59,7 +60,7 @@ class Trainer:
             fresh.optimiser,
             fresh.phase,
         )
-        self.n_updates, self.next_leap = 0, 0 if self.next_leap < sys.maxsize else sys.maxsize
+        self.n_updates, self.next_leap = 0, self.next_leap and 0
 
     def advance(self, rows: Rows, rate_factors: Sequence[float]) -> int:
         """One update for each factor on the rate; returns the rows used."""
@@ -92,13 +93,15 @@ class Trainer:
             wait = every - self.n_updates % every
             if wait == every:
                 phase.chains = self.model.exact_samples(self.settings.n_chains, self.random)
+        if self.next_leap is None:
+            return wait
         if self.n_updates >= self.next_leap:
             assert self.modes is not None
             if self.flips:
                 some = rows.sample(phase.chains.shape[0], self.random.host).states
                 patterns = self.model.engine.asarray(some) * self.model.engine.asarray(rows.binary)
                 phase.chains, moved = flip_patterns(
-                    self.model, phase.chains, patterns, 8, self.random
+                    self.model, phase.chains, patterns, N_FLIPS, self.random
                 )
             else:
                 phase.chains, moved = leap(self.model, self.modes, phase.chains, self.random)
