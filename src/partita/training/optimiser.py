@@ -37,7 +37,11 @@ class Optimiser(Memory):
         def zeros(*shape: int) -> Array:
             return engine.asarray(np.zeros((2, *shape), np.float32), weights.dtype)
 
-        moments = model.updater.zero_moments() if is_fused else zeros(*weights.shape)
+        moments = (
+            model.updater.zero_moments()
+            if is_fused
+            else zeros(*model.structure.free(weights).shape)
+        )
         if tables[0] is None:
             return cls(moments)
         centre = other_centre = engine.asarray(mean * centred, weights.dtype)
@@ -74,7 +78,10 @@ class Optimiser(Memory):
         rows = [below[0] * scale + self.prior]
         if visible.n_shapes:
             centred_bias = visible.bias + (weights - change) @ self.hidden_centre
-            along_field = xp.vecdot(weights - change, pairs) / scale + centred_bias * below[0]
+            along_field = (
+                xp.vecdot(weights - change, model.structure.matrix(pairs)) / scale
+                + centred_bias * below[0]
+            )
             rows += visible.step_gradient(along_field, below[1:])
         if hidden is not None:
             rows += [above[0], *hidden.step_gradient(0 * above[0], above[1:])]
@@ -100,14 +107,11 @@ class Optimiser(Memory):
         self, model: Learnable, gradient: Array, scale: Array, rule: Rule
     ) -> tuple[Array, Array]:
         """Returns the penalised gradient in units of ``scale``, and the change that was made."""
-        xp, weights, structure = model.engine.xp, model.parts.weights, model.structure
-        if is_plain := isinstance(scale, float):
-            gradient = structure.free_gradient(xp, gradient, weights, rule)
-        else:
-            scale = scale[:, None]
-            gradient = structure.free_gradient(xp, gradient * scale, weights / scale, rule)
-        change = structure.matrix(self._step(xp, rule, gradient, self.weight_moments))
-        change = change if is_plain else change * scale
+        weights, structure = model.parts.weights, model.structure
+        gradient = structure.free_gradient(_by_row(gradient, scale))
+        gradient = structure.penalised(rule, gradient, structure.free(_by_row(weights, 1 / scale)))
+        step = self._step(model.engine.xp, rule, gradient, self.weight_moments)
+        change = _by_row(structure.matrix(step), scale)
         weights += change
         return gradient, change
 
@@ -131,8 +135,12 @@ def column_scales(model: Learnable) -> Array:
 
 def weight_norms(model: Learnable) -> tuple[float, float]:
     """The sums of |w| and of w**2 over the penalised parameters."""
-    scale, weights = column_scales(model), model.parts.weights
-    return model.structure.norms(weights if isinstance(scale, float) else weights / scale[:, None])
+    structure = model.structure
+    return structure.norms(structure.free(_by_row(model.parts.weights, 1 / column_scales(model))))
+
+
+def _by_row(matrix: Array, factors: Array) -> Array:
+    return matrix if isinstance(factors, float) else matrix * factors[:, None]
 
 
 def has_diverged(model: Learnable) -> bool:

@@ -24,14 +24,16 @@ _CLIMB_CELLS = 1 << 23  # Enough rows that a wide model's weights are read only 
 class Layered:
     """See ``partita.models.model`` for what the methods mean."""
 
-    structure, climb_slack = Dense(), 15.0
+    climb_slack = 15.0
 
-    def __init__(self, backend: Bipartite) -> None:
-        self.backend, self.engine, self.updater = backend, backend.engine, backend.updater
+    def __init__(self, backend: Bipartite, structure: Dense | None = None) -> None:
+        self.backend, self.engine, self.structure = backend, backend.engine, structure or Dense()
+        # Fused updates step every weight freely; other structures take just the sweeps.
+        self.updater = backend.updater if type(self.structure) is Dense else None
         self.visible, self.hidden = backend.visible, backend.hidden
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layered, (self.backend,)
+        return Layered, (self.backend, self.structure)
 
     @classmethod
     def of(cls, visible: Layer, hidden: Layer, weights: Array, *tables: Array) -> "Layered":
@@ -53,7 +55,7 @@ class Layered:
         return Parts(self.backend.weights, self.visible.table, self.hidden.table)
 
     def with_parameters(self, parameters: Array) -> "Layered":
-        return Layered(self.backend.copy_of(self.visible, self.hidden, parameters))
+        return Layered(self.backend.copy_of(self.visible, self.hidden, parameters), self.structure)
 
     def for_scoring(self) -> "Layered":
         return self if (precise := self.backend.for_scoring()) is self.backend else Layered(precise)
