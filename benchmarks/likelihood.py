@@ -33,7 +33,6 @@ HEURISTICS = {
     "going_back": ("controller.Controller._has_collapsed", lambda *_: False),
     "redraws": ("rules._MOST_UPDATES_A_REDRAW", 0),
     "warm_up": ("schedule._MOST_WARM_UP", 1),
-    "landing": ("schedule._LANDING_SHARE", 1e-9),
     "averaging": ("schedule._MOST_AVERAGED", 1),
     "search": ("monitor.search", lambda *_: None),
     "tuned_penalty": ("controller.Controller.next_look", lambda *_: np.inf),

@@ -11,8 +11,8 @@ from partita.models.model import Model
 from partita.sampling.modes import Modes, draw_one_hot
 
 
-def leap(model: Model, modes: Modes, states: Array, random: Random) -> tuple[Array, bool]:
-    """Offer each chain a move to another component; also say whether any was taken.
+def leap(model: Model, modes: Modes, states: Array, random: Random) -> tuple[Array, float]:
+    """Offer each chain a move to another component; also give the share that took it.
 
     A chain is given a component by its responsibilities, and carried to another with as few
     changes as can be. That is reversible under the mixture.
@@ -46,12 +46,12 @@ def leap(model: Model, modes: Modes, states: Array, random: Random) -> tuple[Arr
     mixture = logsumexp(np.stack([before, modes.log_densities(layer, offers)]))
     excess = engine.to_numpy(model.energy(engine.joined([old, offers]))).reshape(2, -1) + mixture
     taken = host.exponential(size=count) > excess[1] - excess[0]
-    return engine.asarray(np.where(taken[:, None], offers, old)), bool(taken.any())
+    return engine.asarray(np.where(taken[:, None], offers, old)), float(taken.mean())
 
 
 def flip_patterns(
     model: Model, states: Array, patterns: Array, count: int, random: Random
-) -> tuple[Array, bool]:
+) -> tuple[Array, float]:
     """Offer each chain ``count`` flips of a random pattern; also say whether any was taken.
 
     In sparse data, blocks of columns are on together, and a row is a pattern of such blocks.

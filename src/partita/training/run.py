@@ -45,7 +45,7 @@ class Run:
         """``asked`` holds the settings that the user gave, and the factor ``effort``."""
         settings, n_updates, cost = rules.plan(asked, split.training, model)
         trainer = Trainer.start(model, split.training, settings, random)
-        schedule = Schedule(asked.get("schedule"), "n_iter" not in asked, n_updates)
+        schedule = Schedule(asked.get("schedule") == "constant", "n_iter" not in asked, n_updates)
         run = cls(trainer, schedule, Controller(asked, cost), random.key())
         # A very short run learns no modes, and would spend longer on clusters than on updates.
         most_rows = 2048 if n_updates * cost > _WORTH_CLUSTERING else 32

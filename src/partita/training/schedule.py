@@ -9,7 +9,6 @@ from partita.arrays.functions import Array
 
 _MOST_AVERAGED = 160  # Updates; over more, the hidden units drift and their average is a blur.
 _AVERAGE_EVERY = 3  # Odd, as the swings often alternate.
-_LANDING_SHARE = 0.15
 _WARM_UP_SHARE, _MOST_WARM_UP = 0.08, 1000
 
 
@@ -17,7 +16,7 @@ _WARM_UP_SHARE, _MOST_WARM_UP = 0.08, 1000
 class Schedule:
     """The rate falls linearly to 0 at ``n_updates``, from ``ramp_factor`` at ``ramp_start``."""
 
-    shape: str | None
+    is_constant: bool
     is_tuned: bool
     n_updates: int
     n_stages: int = 1
@@ -46,16 +45,13 @@ class Schedule:
 
     def rate_factors(self, count: int) -> list[float]:
         """For the next ``count`` updates."""
-        if self.shape == "constant":
+        if self.is_constant:
             return [1.0] * count
         positions = np.arange(self.position, self.position + count)
         # Weights that move before the chains have settled can leave them behind for good.
         warm_up = min(_MOST_WARM_UP, _WARM_UP_SHARE * self.n_updates) if self.is_tuned else 1
         factors = self._falling(positions)
         factors *= np.minimum(1.0, (positions - self.warm_up_start + 1) / warm_up)
-        if self.shape is None:
-            # A slower landing gives chains the time to settle the shares of the modes.
-            factors *= np.minimum(1.0, (1 - positions / max(1, self.n_updates)) / _LANDING_SHARE)
         return factors.tolist()
 
     def _falling(self, position: Array) -> Array:

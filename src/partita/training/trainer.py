@@ -1,6 +1,7 @@
 """A model with its optimiser and its chains, and the updates that advance them."""
 
 import itertools
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ N_FLIPS = 8
 _OFTEN, _LATE = 3, 0.15
 _CELLS_A_CALL, _SECONDS_A_CALL = 1 << 22, 1.0  # Ctrl-C waits for a call.
 _CHECK_EVERY = 256
-_LEAP_PAUSE = 8  # Updates from an offer of leaps to the next, if none was taken.
+_LEAP_PAUSE, _UPDATES_A_LEAP = 8, 30
 
 
 @dataclass
@@ -105,7 +106,9 @@ class Trainer:
                 )
             else:
                 phase.chains, moved = leap(self.model, self.modes, phase.chains, self.random)
-            self.next_leap = self.n_updates + (1 if moved else _LEAP_PAUSE)
+            # Offers cost more than updates, so they thin out where none or many are taken.
+            pause = 1 if self.flips else min(_LEAP_PAUSE, math.ceil(moved * _UPDATES_A_LEAP))
+            self.next_leap = self.n_updates + (pause if moved else _LEAP_PAUSE)
         return min(wait, self.next_leap - self.n_updates)
 
     def _most_unattended(self, rows: Rows) -> int:
