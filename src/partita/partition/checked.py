@@ -14,6 +14,7 @@ from partita.partition.survey import Survey
 _FEWEST_CHAINS, _MAX_STATE_CELLS = 128, 1 << 27
 _MAX_ATTEMPTS, _MAX_ROUNDS = 8, 8
 _LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
+_EVEN_VARIANCE = 0.4  # Of the log-weights.
 _PLANNING_SLACK = 2.2  # The error, in goals, from which the last pass can be sized.
 
 
@@ -33,12 +34,16 @@ def settle(
         budget -= _lengthen(
             survey, np.maximum(_growth(survey, goal, 16), least), 0.6 * budget, random
         )
-        routes, spent = survey.routes, _top_up(survey, goal, 0.8 * budget, random)
+        # A pass that needs more than as much again was too short, and is better planned anew.
+        routes, spent = (
+            survey.routes,
+            _top_up(survey, goal, min(_cost(survey), 0.8 * budget), random),
+        )
         # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
         floor, cost = max(floor, survey.log_partition()[0] - math.log(1000)), _cost(survey)
         budget -= spent + cost / 4
         is_spent = budget < cost / 2
-        if survey.routes is not routes and not is_spent:
+        if not is_spent and (survey.routes is not routes or _stderr(survey) > goal):
             continue
         estimate = _checked(survey, floor, tolerable, random, search)
         if estimate.reliable or is_spent:
@@ -75,7 +80,7 @@ def _top_up(survey: Survey, goal: float, budget: float, random: Random) -> float
     start = _cost(survey)
     for _ in range(_MAX_ROUNDS):
         spent, extra = _cost(survey) - start, np.maximum(_growth(survey, goal, 4) - 1, 0)
-        if _stderr(survey) <= goal or survey.drop_outdone_routes():
+        if survey.drop_outdone_routes() or _stderr(survey) <= goal:
             break
         wanted = float(extra @ [route.cost for route in survey.routes])
         if spent >= 0.9 * budget or follow_heavy_chains(survey, random):
@@ -97,13 +102,20 @@ def _growth(survey: Survey, goal: float, most: float) -> np.ndarray:
 
 
 def _lengthen(survey: Survey, growth: np.ndarray, budget: float, random: Random) -> float:
-    """Fresh passes: mostly more steps while the weights are uneven, and then mostly more chains."""
+    """Fresh passes: more steps until the weights are even, and then mostly more chains."""
+    errors, owns = survey.log_partition()[1], survey.own_log_weights()
+    variances = [np.var(own[np.isfinite(own)]) if np.isfinite(own).any() else 0 for own in owns]
+    # Uneven weights understate their own error, however small that looks. Steps even them out.
+    roughness = np.clip(np.array(variances) / _EVEN_VARIANCE, 1, 4)
+    growth = np.where(
+        (growth > 0) & (errors > errors.max() / 3), np.maximum(growth, roughness), growth
+    )
     planned, spent = float(growth @ [route.cost for route in survey.routes]), 0.0
-    for route, factor in zip(survey.routes, growth, strict=True):
+    for route, factor, rough in zip(survey.routes, growth, roughness, strict=True):
         if factor:
             factor, before = max(1, factor * min(1, budget / planned)), len(route.log_weights)
-            power = 0.85 if route.log_weights.var() < 0.7 else 0.35
-            n_chains = int(np.clip(before * factor**power, _FEWEST_CHAINS, _most_chains(survey)))
+            wanted = before * factor / np.clip(rough, factor**0.15, factor)
+            n_chains = int(np.clip(wanted, _FEWEST_CHAINS, _most_chains(survey)))
             n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
             spent += route.forward(n_chains, n_steps, random).cost
     return spent

@@ -6,7 +6,7 @@ import numpy as np
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, logsumexp
-from partita.partition.annealing import Route, effective_size, log_mean, resample
+from partita.partition.annealing import Route, log_mean, resample
 from partita.partition.survey import Survey
 from partita.sampling.modes import Modes
 
@@ -17,7 +17,8 @@ _NEGLIGIBLE = 7.0  # Nats below Z at which a cell does not matter.
 _LARGE = 5.5  # Nats below Z within which a cell is worth a more precise route.
 _SETTLED = 0.15  # The error at which the broad route's estimate of a mode will do.
 _HEAVY = 0.05  # The share of Z at which one chain shows a mode that its route rarely reaches.
-_FEW = 5  # Chains that count, below which a mass is luck.
+_FEW = 5  # Chains in a mode, whose weights are then luck.
+_BEYOND = 3.0  # Nats by which mass out of a route's reach must trail its own.
 _ROUGH = 5
 _NEW_MASS = 1.0  # Nats by which a route must outdo the others in its cell.
 _WELL_VISITED = 0.08  # The share of the broad route's chains that vouches for a mode.
@@ -117,8 +118,9 @@ def _around(survey: Survey, state: Array, random: Random) -> Array:
 def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = None) -> None:
     """Adopt a route from a base like these states, if it finds more mass or measures it better."""
     model, most = survey.model, survey.routes[0].n_steps
-    n_steps = int(np.clip(most // 4, min(most, 64), 1000))
-    route = Route(model.ladder(like), model).forward(like.shape[0], n_steps, random)
+    # A thawed base is as far from the model as the broad one.
+    n_steps = min(most, 2000) if cells else int(np.clip(most // 4, min(most, 64), 1000))
+    route = Route(model.ladder(like), model).forward(min(like.shape[0], 128), n_steps, random)
     if cells is None:
         known = survey.cells or _signature(survey, survey.routes[0], random)
         cells = known + _signature(survey, route, random)
@@ -131,17 +133,21 @@ def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = No
     offered, error = log_mean(np.sort(wider.own_log_weights()[-1])[:-1])
     states, log_weights = survey.population()
     in_cell = np.where(wider.cells_of(states) == len(survey.routes), log_weights, -np.inf)
-    if effective_size(in_cell) < _FEW and error < _SETTLED:
+    usual, theirs = (
+        cells[-1:].log_densities(model.visible, x)[:, 0] for x in (route.states, states)
+    )
+    is_usual, log_count = theirs >= np.quantile(usual, 0.02), np.log(len(log_weights))
+    beyond = log_mean(np.where(is_usual, -np.inf, in_cell))[0] + log_count
+    if np.count_nonzero(is_usual & np.isfinite(in_cell)) <= _FEW and error < _SETTLED:
         # Nor may a few lucky chains veto the route to the very mode that they have reached.
-        usual, theirs = (
-            cells[-1:].log_densities(model.visible, x)[:, 0] for x in (route.states, states)
-        )
-        in_cell[theirs >= np.quantile(usual, 0.02)] = -np.inf
-    held, held_error = log_mean(in_cell)
-    held, total = held + np.log(len(log_weights)), logsumexp(log_weights)
-    more = offered > max(held + _NEW_MASS, total - _NEGLIGIBLE)
-    better = error < held_error / 3 and offered > max(held - 2 * held_error, total - _LARGE)
-    if more or better:
+        in_cell[is_usual] = -np.inf
+    (held, held_error), total = log_mean(in_cell), logsumexp(log_weights)
+    more = offered > max(held + log_count + _NEW_MASS, total - _NEGLIGIBLE)
+    better = error < held_error / 3 and offered > max(
+        held + log_count - 2 * held_error, total - _LARGE
+    )
+    # A route must not take over mass in its cell that lies beyond its own reach.
+    if (more or better) and beyond < offered - _BEYOND:
         survey.routes, survey.cells = wider.routes, wider.cells
 
 

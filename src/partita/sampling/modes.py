@@ -5,6 +5,7 @@ bases, starts samples and the fills of gaps, and cuts state space into cells.
 """
 
 import warnings
+import zlib
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -54,7 +55,7 @@ class Modes:
         whole = cls(*_moments(layer, states, free, 0.25, None), *np.zeros((2, 1)))
         labels = np.zeros(len(states), int)
         if (count := min(_MOST_COMPONENTS, len(states) // _ROWS_A_COMPONENT)) > 1:
-            centred = (states - whole.means.astype(np.result_type(states, np.float32))).astype("f")
+            centred = np.subtract(states, whole.means, out=np.empty(states.shape, np.float32))
             if free is not None:
                 centred[free] = 0
             with (
@@ -69,10 +70,8 @@ class Modes:
             for members in labels == clusters[:, None]
         ]
         means, variances = map(np.vstack, zip(*parts, strict=True))
-        kinds = np.unique(
-            np.ascontiguousarray(states).view(f"V{states[0].nbytes}"), return_inverse=True
-        )[1]
-        squares = np.bincount(labels, np.bincount(kinds.ravel())[kinds.ravel()])[clusters]
+        kinds = np.unique([zlib.crc32(row.tobytes()) for row in states], return_inverse=True)[1]
+        squares = np.bincount(labels, np.bincount(kinds)[kinds])[clusters]
         return cls(means, variances, sizes / len(states), sizes**2 / squares)
 
     def __len__(self) -> int:
@@ -164,8 +163,8 @@ def draw_one_hot(layer: Layer, odds: np.ndarray, random: Random, free: Any = Non
 def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
-    options = {"n_iter": 2, "power_iteration_normalizer": "none", "random_state": 0}
-    return randomized_svd(centred / (np.abs(centred).max() or 1), count, **options)[2].T
+    options = {"n_iter": 2, "power_iteration_normalizer": "LU", "random_state": 0}
+    return randomized_svd(centred, count, **options)[2].T
 
 
 def _moments(
