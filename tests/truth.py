@@ -136,7 +136,7 @@ def stiff_pairs(n_pairs, seed=0, n_blocks=20):
 
 def expected_failures(estimator):
     """The scikit-learn checks that a stochastic trainer cannot pass, with the reason."""
-    reason = "Weighted and repeated rows have the same expected gradient, but other random batches."
+    reason = "The check shuffles the weighted rows, and their order decides the random batches."
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }

@@ -12,7 +12,7 @@ from partita.partition.search import follow_heavy_chains
 from partita.partition.survey import Survey
 
 _FEWEST_CHAINS, _MAX_STATE_CELLS = 128, 1 << 27
-_MAX_ATTEMPTS, _MAX_ROUNDS = 8, 8
+_MAX_ATTEMPTS, _MAX_ROUNDS = 16, 8
 _LARGEST_STDERR = 0.14  # Beyond this, too few chains count for their spread to mean much.
 _EVEN_VARIANCE = 0.4  # Of the log-weights.
 _PLANNING_SLACK = 2.2  # The error, in goals, from which the last pass can be sized.
@@ -31,14 +31,11 @@ def settle(
     for _ in range(_MAX_ATTEMPTS):
         budget -= _plan(survey, _PLANNING_SLACK * goal, budget / 4, random)
         # The passes so far chose the routes and their lengths, so their weights would flatter them.
-        budget -= _lengthen(
-            survey, np.maximum(_growth(survey, goal, 16), least), 0.6 * budget, random
-        )
+        growth = np.maximum(_growth(survey, goal, 16), least)
+        budget -= _lengthen(survey, growth, 0.6 * budget, random)
+        routes = survey.routes
         # A pass that needs more than as much again was too short, and is better planned anew.
-        routes, spent = (
-            survey.routes,
-            _top_up(survey, goal, min(_cost(survey), 0.8 * budget), random),
-        )
+        spent = _top_up(survey, goal, min(_cost(survey), 0.8 * budget), random)
         # An unbiased estimate of Z exceeds 1,000 Z at most once in 1,000 runs.
         floor, cost = max(floor, survey.log_partition()[0] - math.log(1000)), _cost(survey)
         budget -= spent + cost / 4

@@ -48,7 +48,7 @@ class Run:
         schedule = Schedule(asked.get("schedule") == "constant", "n_iter" not in asked, n_updates)
         run = cls(trainer, schedule, Controller(asked, cost), random.key())
         # A very short run learns no modes, and would spend longer on clusters than on updates.
-        most_rows = 2048 if n_updates * cost > _WORTH_CLUSTERING else 32
+        most_rows = 2048 if schedule.is_tuned or n_updates * cost > _WORTH_CLUSTERING else 32
         trainer.modes = modes_of(model, split.training, run.side_random(), most_rows)
         affordable = SHARE * n_updates * cost / run.monitor(split).least_cost(model)
         fewest = _FEWEST_TUNED_STAGES if schedule.is_tuned else 1

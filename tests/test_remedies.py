@@ -1,0 +1,110 @@
+"""Each heuristic of a self-tuned run, beside what happens without it.
+
+Going back, leaps, the penalty, rejoining and pseudo-counts are in test_tuning and test_training.
+"""
+
+import numpy as np
+import pytest
+import truth
+
+from partita import RBM
+from partita.arrays.rows import Rows
+from partita.training import balance, controller, monitor, rules
+from partita.training.controller import Controller
+from partita.training.monitor import Monitor
+from partita.training.run import Run
+from partita.training.schedule import Schedule
+from partita.training.split import Split
+from partita.training.trainer import Trainer, modes_of
+
+
+def monitor_of(model, X):
+    rows, random = Rows(X, model.visible.binary), model.engine.random(0)
+    return Monitor.of(model, Split(rows, None, rows), modes_of(model, rows, random), None, random)
+
+
+def test_a_tuned_rate_warms_up():
+    tuned, fixed = (
+        np.array(Schedule(False, each, 1000).rate_factors(1000)) for each in (True, False)
+    )
+    assert tuned[0] < 0.02 < 0.9 < tuned[80] == fixed[80] < fixed[0] == 1
+
+
+def test_a_stage_keeps_the_mean_of_its_last_iterates(monkeypatch):
+    iterates, kept, average_in, keep = [], [], Run._average_in, Controller.keep
+
+    def note_iterate(run):
+        iterates.append(run.trainer.model.parameters.copy())
+        average_in(run)
+
+    def note_model(self, model, reading):
+        kept.append((model.parameters, iterates.copy()))
+        keep(self, model, reading)
+
+    monkeypatch.setattr(Run, "_average_in", note_iterate)
+    monkeypatch.setattr(Controller, "keep", note_model)
+    RBM(4, random_state=0).fit(truth.clustered_rows(300, 10))
+    parameters, first_stage = kept[1]
+    np.testing.assert_allclose(parameters, np.mean(first_stage, axis=0), atol=1e-4)
+    assert abs(parameters - first_stage[-1]).max() > 0.01
+
+
+def test_a_reading_sees_mass_that_the_data_is_far_from(monkeypatch):
+    weights, b, c = np.full((80, 40), 0.5), np.full(80, -1.0), np.full(40, -37.0)
+    rbm, X = RBM.from_weights(weights, b, c), np.random.default_rng(0).random((200, 80)) < 0.27
+    model, true_score = rbm._fitted.model, rbm.score(X)
+    watcher = monitor_of(model, X.view(np.uint8))
+    assert watcher.read(model, 0, None, model.engine.random(0)).training == pytest.approx(
+        true_score, abs=0.5
+    )
+    monkeypatch.setattr(monitor, "search", lambda *_: None)
+    assert watcher.read(model, 0, None, model.engine.random(0)).training > true_score + 10
+
+
+def test_redraws_keep_the_shares_of_a_small_model(monkeypatch):
+    rows = np.repeat([[0] * 14, [1] * 14], [700, 300], axis=0)
+
+    def error():
+        fits = (RBM(6, n_iter=80, random_state=seed).fit(rows) for seed in range(3))
+        return np.mean([abs(truth.visible_means(rbm).mean() - 0.3) for rbm in fits])
+
+    assert error() < 0.04
+    monkeypatch.setattr(rules, "_MOST_UPDATES_A_REDRAW", 0)
+    assert error() > 0.12
+
+
+def test_balancing_gives_wells_the_shares_of_the_data():
+    model = RBM.from_weights(*truth.two_wells(60, 20, share=0.1, strength=2))._fitted.model
+    watcher = monitor_of(
+        model, model.step(np.repeat([[0], [1]], 300, 0) * np.ones(60), model.engine.random(0), 5)
+    )
+    tilted = balance.balanced(model, watcher, 0.2, model.engine.random(0))
+    before, after = (each.exact_mean().mean() for each in (model, tilted))
+    assert before < 0.15
+    assert after == pytest.approx(0.5, abs=0.05)
+    assert balance.balanced(tilted, watcher, 0.2, model.engine.random(1)) is None
+
+
+@pytest.mark.parametrize(("density", "flips"), [(0.03, True), (0.4, False)])
+def test_after_a_collapse_sparse_data_gets_flips_and_dense_data_leaps(density, flips, monkeypatch):
+    offers, advance = [], Trainer.advance
+
+    def spy(trainer, *arguments):
+        offers.append((trainer.next_leap is not None, trainer.flips))
+        return advance(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "advance", spy)
+    monkeypatch.setattr(Controller, "_has_collapsed", lambda self, _: not self.n_collapses)
+    RBM(4, random_state=0, effort="fast").fit(np.random.default_rng(0).random((300, 40)) < density)
+    assert (offers[0], offers[-1]) == ((False, False), (True, flips))
+
+
+def test_a_run_ends_early_once_validation_stalls(monkeypatch):
+    coins = np.random.default_rng(0).random((3000, 40)) < 0.5
+    monkeypatch.setattr(controller, "_SHORT_RUN", 0)
+    monkeypatch.setattr("partita.training.run._FEWEST_TUNED_STAGES", 16)
+    early = RBM(4, random_state=0).fit(coins)
+    monkeypatch.setattr(controller, "_PATIENCE", np.inf)
+    whole = RBM(4, random_state=0).fit(coins)
+    assert early.settings_["n_updates"] < 0.8 * whole.settings_["n_updates"]
+    assert early.score(coins) == pytest.approx(whole.score(coins), abs=0.05)
