@@ -33,6 +33,14 @@ def test_so_they_do_for_a_pairwise_model(counts):
     np.testing.assert_array_equal(weighted, model.fit(X[:12, :4].repeat(counts, 0)).couplings_)
 
 
+def test_so_they_do_in_a_stream():
+    weighted, repeated = RBM(3, random_state=0), RBM(3, random_state=0)
+    for _ in range(2):
+        weighted.partial_fit(X, sample_weight=COUNTS)
+        repeated.partial_fit(X.repeat(COUNTS, axis=0))
+    np.testing.assert_array_equal(weighted.components_, repeated.components_)
+
+
 def test_counts_on_disk(tmp_path):
     with h5py.File(tmp_path / "rows.h5", "w") as file:
         rbm = RBM(3, n_iter=2, random_state=0)

@@ -73,9 +73,8 @@ def fit(
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
-        run = _begin(
-            estimator, estimator._adjusted(asked, split.everything), seed, X, encoding, split
-        )
+        asked = estimator._adjusted(asked, split.everything)
+        run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
             saved.notes["groups"], run = encoding.groups, saved.restored(run, run.trainer.model)
         states = run.train(split)
@@ -108,11 +107,8 @@ def partial_fit(
     if fitted is None:
         counts = parameters.counts_in(weights)
         encoding = encoding or estimator._infer_encoding(X, counts=counts, name_unused=True)
-        seed, done, rows = (
-            parameters.seed_of(estimator.random_state),
-            0,
-            _rows(encoding, X, weights),
-        )
+        seed, done = parameters.seed_of(estimator.random_state), 0
+        rows = _rows(encoding, X, weights)
     else:
         estimator._require_same_structure()
         encoding, seed, done = fitted.encoding, fitted.seed, estimator.settings_.get("n_updates", 0)
@@ -158,17 +154,15 @@ def _open_stream(
 
 def _rows(encoding: Encoding, X: Any, weights: Any = None, binary: Any = None) -> Rows:
     binary = binary_columns(encoding) if binary is None else binary
-    return Rows(
-        encoding.encode(X), binary, None, None if weights is None else weights / weights.max()
-    )
+    shares = None if weights is None else weights / weights.max()
+    rows, counts = Rows(encoding.encode(X), binary, None, shares), parameters.counts_in(weights)
+    return rows if counts is None else rows.counted(counts)
 
 
 def _split(
     X: Any, weights: Any, X_val: Any, families: Any, fraction: Any, seed: int, encoding: Encoding
 ) -> Split:
     rows = _rows(encoding, X, weights)
-    if (counts := parameters.counts_in(weights)) is not None:
-        rows = rows.counted(counts)
     if X_val is not None:
         return Split(rows, _rows(encoding, X_val), rows)
     families = None if families is None else families[rows.numbers_of(slice(None))]

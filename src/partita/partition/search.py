@@ -42,11 +42,8 @@ def search(survey: Survey, starts: Array, patience: int, random: Random) -> None
     tops, bounds = model.climb(settled, random)
     bounds = model.engine.to_numpy(bounds)
     survey.bound = max(survey.bound, float(bounds.max()))
-    _thaw(
-        survey,
-        tops[np.flatnonzero(bounds > np.quantile(bounds[:_N_OWN], 0.25) - model.climb_slack)],
-        random,
-    )
+    is_good = bounds > np.quantile(bounds[:_N_OWN], 0.25) - model.climb_slack
+    _thaw(survey, tops[np.flatnonzero(is_good)], random)
     for tried in range(_ROUGH * patience):
         best = int(bounds.argmax())
         if bounds[best] == -np.inf or (tried >= patience and len(survey.routes) == 1):

@@ -146,9 +146,8 @@ class Solver:
         model = self.model
         if self.is_cheap_to_enumerate:
             return model.engine.to_numpy(model.exact_samples(count, random)), Diagnostics("exact")
-        budget = (
-            _SAMPLING_BUDGET * self.scale * max(1.0, self.effort) * max(1.0, count / 1000) ** 0.7
-        )
+        budget = _SAMPLING_BUDGET * self.scale * max(1.0, self.effort)
+        budget *= max(1.0, count / 1000) ** 0.7
         n_starts, survey = int(np.clip(count, _FEWEST_STARTS, _MOST_STARTS)), self.survey.copy()
         budget -= population.restart(survey, n_starts, budget / 6, random)
         if self._misses_mass(survey):  # log Z came from a longer search, which can be made again.
@@ -167,9 +166,8 @@ class Solver:
         sampler = Sampler(model, math.ceil(2 * found.autocorrelation_time))
         if not found.mixed:
             n_starts, sampler = count, Sampler(model, 3 * SETTLING_STEPS)
-            size = population.grow(
-                survey, max(_FEWEST_STARTS, 3 * count // 2), 0.7 * budget, random
-            )
+            wanted = max(_FEWEST_STARTS, 3 * count // 2)
+            size = population.grow(survey, wanted, 0.7 * budget, random)
             found = replace(found, method="annealing")
         found = replace(found, independent_share=0.0 if self._misses_mass(survey) else size / count)
         if not found.reliable and found.independent_share:
