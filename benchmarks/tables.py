@@ -1,10 +1,10 @@
-"""Imputation, proteins and classification, with default settings."""
+"""Gaps, proteins, hidden units and classification, each beside a simple rival."""
 
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import data_dir, header, row, run_parts, timed
+from common import data_dir, density, header, row, run_parts, timed
 from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -55,19 +55,64 @@ def imputation(n_masks=3):
         row(name, *(f"{accuracy:.1%} in {s:.1f} s" for accuracy, s in np.mean(results, axis=0)))
 
 
+def each_seed(values, digits=2):
+    return ", ".join(f"{value:.{digits}f}" for value in values)
+
+
+def gaps(share=0.7):
+    """Fast fits to rows with most cells hidden, judged on whole test rows."""
+    header("Set", "Column means", "Whole rows", f"{share:.0%} gaps", "Fit")
+    for name in ("plants", "adult"):
+        train, test = (density(name)[part].astype(np.float32) for part in ("train", "test"))
+        means = (train.sum(axis=0) + 0.5) / (len(train) + 1)
+        independent = -(test @ np.log(means) + (1 - test) @ np.log1p(-means)).mean()
+        whole, holed = [], []
+        for seed in range(3):
+            hidden = np.random.default_rng(seed).random(train.shape) < share
+            model = RBM(effort="fast", random_state=seed)
+            whole.append(-model.fit(train).score(test))
+            seconds = timed(model.fit, np.where(hidden, np.nan, train))[1]
+            holed.append(-model.score(test))
+        row(name, f"{independent:.2f}", each_seed(whole), each_seed(holed), f"{seconds:.0f} s")
+
+
+def hidden_units():
+    """Fast fits to the WW domain, judged on held-out families, in nats a sequence."""
+    data = read(data_dir() / "files/WW_domain_MSA.fasta")
+    test, weights = held_out(data.families), data.sample_weight
+    known = {"sample_weight": weights[~test], "families": data.families[~test]}
+    header("Hidden units", "Each seed", "Fit")
+    independent = np.average(independent_sites(data, test), weights=weights[test])
+    row("None: independent sites", f"{-independent:.2f}", "")
+    for hidden in ("binary", "drelu"):
+        models = [RBM(hidden=hidden, effort="fast", random_state=seed) for seed in range(3)]
+        times = [timed(model.fit, data.X[~test], **known)[1] for model in models]
+        losses = [-model.score(data.X[test], sample_weight=weights[test]) for model in models]
+        row(hidden, each_seed(losses), f"{np.median(times):.0f} s")
+
+
+def held_out(families):
+    distinct = np.unique(families)
+    chosen = np.random.default_rng(0).choice(distinct, len(distinct) // 5, replace=False)
+    return np.isin(families, chosen)
+
+
+def independent_sites(data, test):
+    """The log-likelihood of each test sequence under the others' frequencies at each site."""
+    one_hot = pd.get_dummies(data.X).to_numpy(np.float32)
+    counts = (data.sample_weight[~test] @ one_hot[~test] + 0.5).reshape(data.X.shape[1], -1)
+    return one_hot[test] @ np.log(counts / counts.sum(axis=1, keepdims=True)).ravel()
+
+
 def lattice():
     data = read(data_dir() / "files/Lattice_Proteins_MSA.fasta")
     folding = np.loadtxt(data_dir() / "files/Lattice_Proteins_pnat.txt")
-    families = np.unique(data.families)
-    test = np.isin(
-        data.families, np.random.default_rng(0).choice(families, len(families) // 5, replace=False)
-    )
+    test = held_out(data.families)
     weights = data.sample_weight[~test]
     model, seconds = timed(
         RBM(random_state=0).fit, data.X[~test], sample_weight=weights, families=data.families[~test]
     )
-    one_hot = pd.get_dummies(data.X).to_numpy(np.float32)
-    independent = one_hot[test] @ np.log(weights @ one_hot[~test] + 0.5)
+    independent = independent_sites(data, test)
     header("Lattice proteins", "Spearman with folding probability", "Fit")
     row("Independent sites", f"{spearmanr(independent, folding[test])[0]:.3f}", "")
     row(
@@ -105,4 +150,4 @@ def classifier():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, imputation, lattice, ww_domain, classifier)
+    run_parts(__doc__, imputation, gaps, hidden_units, lattice, ww_domain, classifier)
