@@ -99,6 +99,26 @@ def test_after_a_collapse_sparse_data_gets_flips_and_dense_data_leaps(density, f
     assert (offers[0], offers[-1]) == ((False, False), (True, flips))
 
 
+def test_a_second_collapse_in_a_row_starts_over_and_keeps_the_best(monkeypatch):
+    starts, restart = [], Trainer.restart
+
+    def spy(trainer, model, *rest):
+        starts.append(np.array(model.parameters))
+        return restart(trainer, model, *rest)
+
+    def once_it_has_learnt(controller, _):
+        return controller.best_parameters is not controller.first_parameters
+
+    monkeypatch.setattr(Trainer, "restart", spy)
+    monkeypatch.setattr(Controller, "_has_collapsed", once_it_has_learnt)
+    rbm = RBM(4, random_state=0, effort="fast").fit(truth.clustered_rows(300, 12))
+    best, fresh, *later = starts
+    assert not np.allclose(fresh, best)
+    assert later
+    assert all(np.array_equal(start, best) for start in later)
+    assert np.isin(rbm.components_, best).all()
+
+
 def test_a_run_ends_early_once_validation_stalls(monkeypatch):
     coins = np.random.default_rng(0).random((3000, 40)) < 0.5
     monkeypatch.setattr(controller, "_SHORT_RUN", 0)

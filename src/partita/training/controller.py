@@ -37,6 +37,8 @@ class Controller:
     gap_offset: float | None = None
     n_collapses: int = 0
     stages_without_gain: int = 0
+    collapses_in_a_row: int = 0
+    first_parameters: Array = None
     best_parameters: Array = None
     best_score: float = -math.inf
     best_training: float = -math.inf
@@ -49,6 +51,8 @@ class Controller:
     def keep(self, model: Trainable, reading: Reading) -> None:
         """Make this the best model so far."""
         self.best_parameters = 1 * model.parameters
+        if self.first_parameters is None:
+            self.first_parameters = self.best_parameters
         self.best_score, self.best_training = self._score(reading), reading.training
 
     def next_look(self, trainer: Trainer, schedule: Schedule, split: Split) -> float:
@@ -71,11 +75,8 @@ class Controller:
         the split, and is subtracted. So is all that would be left with no weights, or a penalty
         that cannot close the gap would grow as the weights shrink, without end.
         """
-        settings, gap, n_rows = (
-            trainer.settings,
-            monitor.gap(trainer.model, random),
-            split.training.effective_size,
-        )
+        settings, n_rows = trainer.settings, split.training.effective_size
+        gap = monitor.gap(trainer.model, random)
         if self.gap_offset is None:
             self.gap_offset = max(
                 gap, monitor.gap_without_weights(trainer.model.visible, split.training)
@@ -83,10 +84,8 @@ class Controller:
             return
         gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
         absolute, square = (norm + 1.0 for norm in weight_norms(trainer.model))
-        l1, l2 = (
-            _L1_SHARE * gap / absolute,
-            max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / n_rows),
-        )
+        l1 = _L1_SHARE * gap / absolute
+        l2 = max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / n_rows)
         # With the averaging below it at most triples, so a passing gap cannot erase the weights.
         damping = min(1.0, 5 * max(settings.l2, 1 / n_rows) / l2)
         trainer.settings = replace(
@@ -108,7 +107,8 @@ class Controller:
         score, noise = self._score(reading), 2 * min(reading.stderr, 0.25)
         gained = score > self.best_score + max(noise / 2, 2e-4 * abs(score))
         self.stages_without_gain = 0 if gained else self.stages_without_gain + 1
-        if self._has_collapsed(reading):
+        self.collapses_in_a_row = self._has_collapsed(reading) * (self.collapses_in_a_row + 1)
+        if self.collapses_in_a_row:
             self._go_back(trainer, schedule, split)
             yield "collapsed"
         elif score >= self.best_score - noise:
@@ -177,6 +177,8 @@ class Controller:
     def _go_back(self, trainer: Trainer, schedule: Schedule, split: Split) -> None:
         """Return to the best model, with fresh chains and a lower rate."""
         settings, model, random = trainer.settings, self.best_of(trainer.model), trainer.random
+        if self.collapses_in_a_row == 2:  # The best model may already hide that mode: start over.
+            model = model.with_parameters(1 * self.first_parameters)
         self.n_collapses += 1
         if self.n_collapses <= _MOST_EXTRA_STAGES:
             schedule.n_updates += schedule.position - schedule.stage_start
@@ -184,12 +186,8 @@ class Controller:
             if "learning_rate" not in self.asked:
                 settings = replace(settings, learning_rate=settings.learning_rate / 2)
         schedule.warm_up_start = schedule.position
-        trainer.restart(
-            model,
-            split.training,
-            settings,
-            chains_from_data(model, split.training, settings.n_chains, random),
-        )
+        chains = chains_from_data(model, split.training, settings.n_chains, random)
+        trainer.restart(model, split.training, settings, chains)
 
     def _rejoin(self, trainer: Trainer, split: Split) -> None:
         self.has_rejoined, trainer.order = True, trainer.order[:0]

@@ -85,10 +85,8 @@ class Run:
     def train(self, split: Split) -> Iterator["Run"]:
         """Advance to the end, yielding wherever the run could be saved and resumed."""
         trainer, schedule, controller = self.trainer, self.schedule, self.controller
-        monitor, every = (
-            self.monitor(split),
-            max(1, math.floor(_SECONDS_PER_YIELD / controller.update_cost)),
-        )
+        monitor = self.monitor(split)
+        every = max(1, math.floor(_SECONDS_PER_YIELD / controller.update_cost))
         if schedule.is_tuned and self.position == 0:  # Somewhere to go back to.
             controller.keep(
                 trainer.model, monitor.read(trainer.model, 0.0, None, self.side_random())
@@ -102,9 +100,8 @@ class Run:
                 averaged = schedule.next_averaged if schedule.is_tuned else math.inf
                 looked_at = controller.next_look(trainer, schedule, split)
                 stop = int(min(schedule.stage_end, pause, averaged, looked_at))
-                self.epochs += trainer.advance(
-                    rows, schedule.rate_factors(stop - self.position)
-                ) / len(rows)
+                factors = schedule.rate_factors(stop - self.position)
+                self.epochs += trainer.advance(rows, factors) / len(rows)
                 schedule.position = stop
                 if stop == averaged:
                     self._average_in()
