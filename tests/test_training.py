@@ -28,7 +28,7 @@ def exact_step(rows, start, sample_weight=None, **params):
 
 @pytest.mark.parametrize("n_hidden", [3, 9])
 def test_exact_gradient_with_penalties_and_weights(n_hidden):
-    start, weights = truth.random_parameters(8, n_hidden), np.arange(40.0)
+    start, weights = truth.random_parameters(8, n_hidden), np.arange(40) / 3
 
     def objective(point):
         W, b, c = np.split(point, [8 * n_hidden, 8 * n_hidden + 8])

@@ -172,7 +172,7 @@ class Solver:
         found = replace(found, independent_share=0.0 if self._misses_mass(survey) else size / count)
         if not found.reliable and found.independent_share:
             stride = int(np.clip(4 * sweeps / ROUND_COST, 1, 16))
-            ladder = model.ladder(model.engine.joined([r.states[:64] for r in survey.routes]))
+            ladder = model.ladder()  # A base shaped on the modes would trap chains in the nearest.
             tempered, tried = equilibrium.probe_tempering(
                 model, ladder, chains[-32:], stride, _PROBE_DRAWS, random
             )
