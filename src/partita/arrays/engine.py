@@ -1,5 +1,6 @@
 """Where arrays live, and the random streams that fill them."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -8,6 +9,7 @@ import joblib
 import numba
 import numpy as np
 import scipy.sparse
+from scipy.special import ndtri
 
 from partita.arrays.cpu import noise
 from partita.arrays.functions import Array
@@ -34,6 +36,10 @@ class Random:
         """A seed for a kernel or for another stream."""
         return int(self.host.bit_generator.random_raw()) >> 1
 
+    def chain_keys(self, chains: slice) -> np.ndarray:
+        """Seeds for a kernel's moves of these chains: one for all, or one for each."""
+        return np.array([self.key()])
+
     def keys(self, count: int) -> np.ndarray:
         return self.host.bit_generator.random_raw(count).view(np.int64)
 
@@ -44,6 +50,44 @@ class Random:
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.host.bit_generator.state = state["host"]
+
+
+@dataclass
+class RowRandom(Random):
+    """A stream for each chain, so that what it draws does not depend on the other chains."""
+
+    engine: "Engine"
+    seeds: np.ndarray
+
+    @classmethod
+    def of(cls, engine: "Engine", seeds: np.ndarray, n_chains: int) -> "RowRandom":
+        """For ``n_chains`` in turn from each seed."""
+        return cls(np.random.default_rng(0), engine, _hashed(seeds, n_chains).ravel())
+
+    def of_chains(self, which: np.ndarray) -> "RowRandom":
+        return RowRandom(self.host, self.engine, self.seeds[which])
+
+    def chain_keys(self, chains: slice) -> np.ndarray:
+        self.seeds[chains], keys = _hashed(self.seeds[chains], 2).T
+        return np.ascontiguousarray(keys).view(np.int64)
+
+    def uniform(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.engine.asarray(self._uniform(shape), dtype)
+
+    def normal(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.engine.asarray(ndtri(self._uniform(shape) + 2.0**-25), dtype)
+
+    def _uniform(self, shape: tuple[int, ...]) -> np.ndarray:
+        bits = _hashed(self.chain_keys(slice(None)), math.prod(shape[1:]))
+        return (bits >> 40).reshape(shape) * 2.0**-24
+
+
+def _hashed(seeds: np.ndarray, count: int) -> np.ndarray:
+    """The first outputs of SplitMix64 from each seed."""
+    bits = seeds.view(np.uint64)[:, None] + np.arange(1, count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
 
 
 @dataclass

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from partita.encoding.bins import Bins
 from partita.units.site import Site
 
-KINDS = ("binary", "spin", "categorical", "gaussian", "ignore")
+KINDS = ("binary", "spin", "categorical", "numeric", "gaussian", "ignore")
 SMALLEST_VARIANCE = 1e-6
 FEW_VALUES = 24  # Enough for an integer-coded protein alphabet.
 INEXACT = 2**53  # From here on, floats cannot tell neighbouring integers apart.
@@ -21,9 +22,10 @@ Label = str | int | float | bool
 class Column(NamedTuple):
     """How one column's values map to codes.
 
-    With ``labels`` the code is the value's position among them. Without, the value is
-    ``center + spread * code``, and ``rounded`` says that it is a whole number. ``n_unnamed``
-    counts the categories that were declared but never occurred, whose names are not kept.
+    With ``labels`` the code is the value's position among them, and with ``bins`` its bin's.
+    Otherwise the value is ``center + spread * code``, and ``rounded`` says that it is a whole
+    number. ``stray`` is the probability of all values that training did not show. ``n_unnamed``
+    counts the categories among those that were declared, whose names are not kept.
     """
 
     kind: str
@@ -34,11 +36,13 @@ class Column(NamedTuple):
     min_variance: float = 0.0
     rounded: bool = False
     n_unnamed: int = 0
+    stray: float = 0.0
+    bins: Bins | None = None
 
     @property
     def site(self) -> Site:
-        if self.kind == "categorical":
-            return Site("categorical", len(self.labels))
+        if self.kind in ("categorical", "numeric"):
+            return Site("categorical", len(self.bins or self.labels), levels=self.bins and self.bins.levels)
         if self.kind == "gaussian":
             return Site("gaussian", 1, self.min_variance)
         return Site("binary")
@@ -50,6 +54,7 @@ class Column(NamedTuple):
             "binary": count in (0, 2),
             "spin": self.labels == (-1, 1),
             "categorical": count > 0,
+            "numeric": count == 0,
             "gaussian": count == 0 and self.min_variance > 0,
             "ignore": count == 0,
         }
@@ -58,6 +63,8 @@ class Column(NamedTuple):
             and all(map(math.isfinite, (self.center, self.spread, self.min_variance)))
             and self.spread > 0
             and self.n_unnamed >= 0
+            and 0 <= self.stray < 1
+            and (self.bins is not None) == (self.kind == "numeric")
             and all(isinstance(label, Label) for label in self.labels)
             and len(set(map(label_key, self.labels))) == count
         )

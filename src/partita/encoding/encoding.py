@@ -25,9 +25,9 @@ from partita.units.site import Site
 class Encoding:
     """Turns tables into a matrix of statistics, and statistics back into tables.
 
-    A binary site is one 0/1 column, a categorical site a one-hot block and a Gaussian site one
-    standardised column, in the order of the user's columns. A gap is NaN in all of its site's
-    columns. Build one with `infer`, `uniform` or `from_dict`.
+    A binary column is one 0/1 statistic, a categorical or numeric column a one-hot block and a
+    Gaussian column one standardised number, in the user's order. A gap is NaN in all of its
+    statistics. Build one with `infer`, `uniform` or `from_dict`.
     """
 
     columns: tuple[Column, ...]
@@ -57,7 +57,7 @@ class Encoding:
         ----------
         X : array, memory map, HDF5 dataset, sparse matrix or DataFrame, (n_samples, n_features)
         visible : str, sequence of str, or dict from column name or index to str
-            "auto", "binary", "spin", "categorical", "gaussian" or, per column, "ignore".
+            "auto", "binary", "spin", "categorical", "numeric", "gaussian" or "ignore".
         scale : float, optional
             Divides the numeric binary columns.
         binarize : float, optional
@@ -164,7 +164,7 @@ class Encoding:
 
     @property
     def kinds(self) -> list[str]:
-        """Each column's type: binary, spin, categorical, gaussian or ignore."""
+        """Each column's type: binary, spin, categorical, numeric, gaussian or ignore."""
         return [column.kind for column in self.columns]
 
     @property
@@ -187,7 +187,7 @@ class Encoding:
         return self._layout.statistics_of(self._modelled_position(column))
 
     def column_labels(self, column: Any) -> list[Label]:
-        """Return a column's labels: one per statistic, (off, on) if binary, none if Gaussian."""
+        """Return a column's labels: one per statistic, (off, on) if binary, none for numbers."""
         chosen = self.columns[self._modelled_position(column)]
         if chosen.kind == "binary" and not chosen.labels:
             return [chosen.center, chosen.center + chosen.spread]
@@ -230,8 +230,8 @@ class Encoding:
         """
         return self._layout.encode(*self._locate(X, owner))
 
-    def encode_given(self, given: Any) -> np.ndarray:
-        """Return float statistics for {column: value} or rows with gaps; NaN where not given."""
+    def given_rows(self, given: Any) -> Any:
+        """Return {column: value}, a row or some columns of rows as a table with gaps."""
         if isinstance(given, pd.Series):
             given = given.to_dict()
         if isinstance(given, Mapping):
@@ -240,55 +240,72 @@ class Encoding:
                 if np.ndim(value):
                     raise ValueError(f"Give one value for column {column!r}, not {value!r}.")
                 row[0, self._modelled_position(column)] = value
-            given = row
-        elif isinstance(given, pd.DataFrame):
-            if self.names is not None and set(given.columns) <= set(self.names):
-                given = given.reindex(columns=list(self.names))
-        elif np.ndim(given) == 1:
-            given = [list(given)]
-        # Nothing can be conditioned on an unnamed category, so here it counts as unseen.
-        named = tuple(column._replace(n_unnamed=0) for column in self.columns)
-        statistics = (self if named == self.columns else replace(self, columns=named)).encode(given)
+            return row
+        if isinstance(given, pd.DataFrame):
+            has_own = self.names is not None and set(given.columns) <= set(self.names)
+            return given.reindex(columns=list(self.names or ())) if has_own else given
+        return [list(given)] if np.ndim(given) == 1 else given
+
+    def encode_given(self, given: Any) -> np.ndarray:
+        """Return float statistics for what `given_rows` takes; NaN where not given."""
+        # Nothing can be conditioned on an unseen value.
+        seen = tuple(column._replace(stray=0.0) for column in self.columns)
+        closed = self if seen == self.columns else replace(self, columns=seen)
+        statistics = closed.encode(self.given_rows(given))
         return np.array(statistics.toarray() if sparse.issparse(statistics) else statistics, float)
 
     def log_emission(self, X: Any) -> np.ndarray | float:
         """Return what turns log p(statistics) into log p(row): one value per row, or 0.0.
 
-        It is the log Jacobian of the observed Gaussian cells plus the terms of groups and of
-        unnamed categories.
+        It is each number's log-density within its bin, or its log Jacobian, plus the terms of
+        groups and of unseen values.
         """
-        if not self._layout.has_strays and not len(self._layout.coder.gaussian):
+        if not self._layout.has_emission:
             return 0.0
         return self._layout.log_emission(*self._locate(X))
 
-    def decode(self, states: np.ndarray) -> Any:
+    def decode(self, states: np.ndarray, generator: Any = None, given: Any = None) -> Any:
         """Return states in the training data's container, labels, scales and dtypes.
 
-        Ignored columns are left out.
+        ``generator`` draws the values within bins, but for those of one ``given`` row. Ignored
+        columns are left out.
         """
-        statistics = self._layout.split(states)
+        statistics, coder = self._layout.split(states), self._layout.coder
         if self._layout.is_plain_binary and self.is_identity:
             return self._pack(statistics, cast=True)
-        return self._pack(self._layout.coder.values(statistics), cast=True)
+        values = coder.values(statistics, generator)
+        for j, (value,) in self._numbers(None if given is None else self.given_rows(given)).items():
+            if not np.isnan(value):
+                values[:, j] = value
+        return self._pack(values, cast=True)
 
     def decode_means(self, means: np.ndarray) -> Any:
-        """Return numeric columns' means in the user's scale, and others' likeliest labels."""
-        values = self._layout.coder.values(self._layout.split(means), means=True)
+        """Return numbers' means in the user's scale, and other columns' likeliest labels."""
+        values = self._layout.coder.values(self._layout.split(means), None, means=True)
         return self._pack(values, cast=False)
 
-    def probabilities(self, means: np.ndarray) -> pd.DataFrame:
-        """Return expected statistics by name; Gaussian columns hold means in the user's scale."""
-        coder = self._layout.coder
-        values = np.array(means, np.float64)
-        where = self._layout.destination[coder.starts[coder.gaussian]]
+    def probabilities(self, means: np.ndarray, X: Any = None) -> pd.DataFrame:
+        """Return expected statistics by name. Numbers give their mean, or their value in ``X``."""
+        coder, destination, known = self._layout.coder, self._layout.destination, self._numbers(X)
+        values, names = np.array(means, np.float64), self.statistic_names
+        where, kept = destination[coder.starts[coder.gaussian]], np.ones(len(names), bool)
         values[:, where] *= coder.spread[coder.gaussian]
         values[:, where] += coder.center[coder.gaussian]
-        return pd.DataFrame(values, columns=self.statistic_names)
+        for j, bins in coder.bins.items():
+            own = self._layout.statistics_of(self._layout.modelled[j])
+            given, kept[own.start + 1 : own.stop] = known.get(j, np.nan), False
+            values[:, own.start] = np.where(np.isnan(given), values[:, own] @ bins.means, given)
+            names[own.start] = names[own.start].rpartition("=")[0]
+        return pd.DataFrame(values, columns=names).loc[:, kept]
 
-    def fill(self, X: Any, states: Any) -> Any:
+    def _numbers(self, X: Any) -> dict[int, np.ndarray]:
+        return {} if X is None else self._layout.coder.numbers(*self._locate(X), slice(None))
+
+    def fill(self, X: Any, states: Any, generator: Any = None) -> Any:
         """Return a copy of ``X`` in which only the missing cells are taken from ``states``.
 
-        Only the rows with gaps are read from ``states``, a few at a time.
+        Only the rows with gaps are read from ``states``, a few at a time. Numbers are drawn
+        with the ``generator``, or else guessed from their bins' probabilities.
         """
         table, positions = self._locate(X)
         if len(states) != table.shape[0]:
@@ -297,7 +314,7 @@ class Encoding:
         gappy, owners = np.unique(rows, return_inverse=True)
         values = [np.empty(0)]
         for chunk in chunks(len(gappy), self._layout.width):
-            block = self._layout.coder.values(self._layout.split(states[gappy[chunk]]))
+            block = self._layout.coder.values(self._layout.split(states[gappy[chunk]]), generator)
             inside = slice(*np.searchsorted(owners, [chunk.start, chunk.stop]))
             values.append(block[owners[inside] - chunk.start, places[inside]])
         filled = containers.fill_gaps(table, rows, positions[places], np.concatenate(values))

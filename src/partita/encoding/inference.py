@@ -10,6 +10,7 @@ from scipy import sparse
 
 from partita.arrays.functions import chunks
 from partita.encoding import identifiers
+from partita.encoding.binning import bin_count, bins_for
 from partita.encoding.column import (
     FEW_VALUES,
     IGNORED,
@@ -26,10 +27,13 @@ from partita.encoding.labels import (
     labelled_column,
 )
 from partita.encoding.summary import Summary, column_ranges, summarise
-from partita.encoding.tables import Table, cells, is_numeric
+from partita.encoding.tables import Table, as_floats, cells, is_numeric
+from partita.encoding.unseen import stray_share
 
 MIN_IMAGE_COLUMNS = 64
+_FEWEST_PIXELS, _MOST_CATEGORIES = 16, 5
 _CELLS_PER_PASS = 1 << 24
+_MEASURED = ("numeric", "gaussian")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
@@ -48,7 +52,7 @@ def range_error(low: float, high: float, where: str, scale: float | None) -> Val
     return ValueError(
         f"Binary units take values in [0, {scale or 1:g}], but {where} has values from {low:g} to "
         f"{high:g}. Fit with scale= to divide them (scale=255 for images), with binarize= to "
-        "threshold them, or with visible='spin', 'categorical' or 'gaussian'."
+        "threshold them, or with visible='spin', 'categorical' or 'numeric'."
     )
 
 
@@ -87,22 +91,21 @@ def infer_columns(
 
     low, high = _checked_ranges(X, numeric, titles)
     numeric[_numeric_identifiers(X, numeric & (wanted == "auto"), titles, low, high)] = False
-    inexact = numeric & (wanted != "gaussian") & (np.fmax(-low, high) >= INEXACT)
+    inexact = numeric & ~np.isin(wanted, _MEASURED) & (np.fmax(-low, high) >= INEXACT)
     for j, series in _whole_columns(X, inexact & (binarize is None)):
         are_levels = _are_levels(series.nunique(), counts[series.notna()].sum())
         if (are_levels or wanted[j] != "auto") and pd.api.types.infer_dtype(series) == "integer":
             take_as_labels(j, series)
 
     auto, bits = numeric & (wanted == "auto"), numeric & (wanted == "binary")
-    beside_text = any(
-        column.labels and column.dtype != "bool" and kind == "auto"
-        for column, kind in zip(columns, wanted.tolist(), strict=True)
-    )
     transformed = scale is not None or binarize is not None
     in_range = (low >= 0) & (high <= (scale or 1)) | (binarize is not None)
     # With "binary" for the whole table, two values outside [0, 1] are not taken for labels.
     plain = bits & (in_range | isinstance(visible, str) | transformed)
-    if transformed or (in_range[auto].all() and not beside_text):
+    n_modelled = sum(column.kind != "ignore" for column in columns) + numeric.sum()
+    n_flags = sum(column.labels == (False, True) for column in columns)
+    are_alone = (auto | bits).sum() + n_flags == n_modelled or (wanted != "auto")[~numeric].all() and (wanted != "auto").any()
+    if transformed or (in_range[auto].all() and are_alone and _are_bits_or_pixels(X, auto)):
         plain |= auto
     if (plain & ~in_range).any():
         raise range_error(low[plain].min(), high[plain].max(), "X", scale)
@@ -114,13 +117,30 @@ def infer_columns(
     if len(rest := np.flatnonzero(numeric & ~plain)):
         limits = np.where(wanted[rest] == "categorical", MAX_STATES, FEW_VALUES) + 1
         summary = summarise(X, rest, limits, counts)
-        shared = _shared_type(summary, auto[rest])
+        shared, kinds = _shared_type(summary, auto[rest]), wanted.astype(object)
         for j, *fields in zip(rest.tolist(), *(f.tolist() for f in summary), strict=True):
             one = Summary(*fields)
-            kind, levels = str(wanted[j]), [v for v in one.levels if not math.isnan(v)]
-            if kind == "auto":
-                kind, levels = shared or (_kind_alone(one, levels), levels)
-            columns[j] = _numeric_column(kind, levels, one, dtypes[j], titles[j], scale)
+            levels = [v for v in one.levels if not math.isnan(v)]
+            is_shared = auto[j] and shared and (levels != [0, 1] or len(shared[1]) == 2)
+            if auto[j]:
+                kinds[j], levels = shared if is_shared else (_kind_alone(one, levels), levels)
+            if kinds[j] != "numeric":
+                columns[j] = _numeric_column(kinds[j], levels, one, dtypes[j], titles[j], scale)
+            # Only values that were never declared, and are not all that the table holds, may grow.
+            numeric[j] = wanted[j] in ("auto", "categorical", "numeric") and not (is_shared and len(levels) == 2)
+        n_binned = np.count_nonzero(kinds[rest] == "numeric")
+        for j, series in _whole_columns(X, numeric & ~plain):
+            known = series.notna().to_numpy()
+            values, repeats = _known_numbers(series), counts[known]
+            totals = np.bincount(np.unique(values, return_inverse=True)[1], repeats)
+            if kinds[j] == "numeric" and auto[j] and _are_codes(values, totals):
+                levels = tuple(map(int, np.unique(values)))
+                columns[j] = Column("categorical", dtypes[j], levels, stray=stray_share(totals))
+            elif kinds[j] == "numeric":
+                bins = bins_for(values, repeats, bin_count(totals.sum(), n_binned))
+                columns[j] = Column("numeric", dtypes[j], bins=bins)
+            elif kinds[j] != "gaussian":
+                columns[j] = columns[j]._replace(stray=stray_share(totals))
     if all(column.kind == "ignore" for column in columns):
         raise ValueError(
             "No column is left to model: each is ignored or looks like an identifier. "
@@ -150,7 +170,7 @@ def _dtype_name(dtype: Any) -> str:
 
 def _holds_numbers(series: pd.Series, kind: str) -> bool:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return kind == "gaussian" and series.cat.categories.dtype.kind in "iuf"
+        return kind in _MEASURED and series.cat.categories.dtype.kind in "iuf"
     return pd.api.types.infer_dtype(series, skipna=True) in _NUMBERS
 
 
@@ -225,7 +245,38 @@ def _kind_alone(one: Any, levels: list[float]) -> str:
         return "spin"
     if len(levels) == 2 or levels in ([0], [1]):
         return "binary"
-    return "categorical" if one.integral and _are_levels(len(levels), one.n_known) else "gaussian"
+    is_few = len(levels) <= (_MOST_CATEGORIES if one.integral else 1)
+    return "categorical" if is_few else "numeric"
+
+
+def _are_codes(values: np.ndarray, totals: np.ndarray) -> bool:
+    """Whether a few whole numbers name things: then their counts jump about as no amount's do."""
+    if not _are_levels(len(totals), totals.sum()) or (values != np.floor(values)).any():
+        return False
+    steps = np.diff(np.sqrt(totals))  # Each has a noise of 0.7.
+    return np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > 2]))) > max(2, len(totals) / 5)
+
+
+def _are_bits_or_pixels(X: Table, chosen: np.ndarray) -> bool:
+    """Whether numbers within [0, 1] are all 0 or 1, or else grey levels and not measurements."""
+    columns, n_rows = np.flatnonzero(chosen), X.shape[0]
+    if sparse.issparse(X):
+        if len(columns) >= MIN_IMAGE_COLUMNS:
+            return True
+    elif X.dtypes.map(lambda dtype: dtype.kind in "biu").all() if isinstance(X, pd.DataFrame) else X.dtype.kind in "biu":
+        return True
+    blocks = (as_floats(cells(X, rows, columns)) for rows in chunks(*X.shape))
+    if not any(((block > 0) & (block < 1)).any() for block in blocks):
+        return True
+    if len(columns) < _FEWEST_PIXELS:
+        return False
+    some = np.unique(np.linspace(0, n_rows - 1, 2 + (1 << 18) // len(columns)).astype(int))
+    block = as_floats(cells(X, some, columns))
+    if len(columns) >= MIN_IMAGE_COLUMNS and not (abs(block * 255 - (block * 255).round()) > 1e-3).any():
+        return True
+    shuffled = np.random.default_rng(0).permuted(block, axis=1)
+    near, apart = (np.nansum(np.diff(pixels) ** 2) for pixels in (block, shuffled))
+    return bool(near < 0.8 * apart)
 
 
 def _numeric_column(
@@ -256,13 +307,14 @@ def _shared_type(summary: Summary, auto: np.ndarray) -> tuple[str, list[float]] 
     """Return the one type, and its levels, of columns that clearly share a scale."""
     levels = summary.levels[auto]
     levels = np.unique(levels[~np.isnan(levels)]).tolist()
-    if len(levels) == 2 and (levels == [-1, 1] or auto.sum() >= MIN_IMAGE_COLUMNS):
+    if len(levels) == 2 and (levels == [-1, 1] or (levels != [0, 1] and auto.sum() >= MIN_IMAGE_COLUMNS)):
         return "spin" if levels == [-1, 1] else "binary", levels
     # Pixels: wide, whole numbers, and many columns that span more levels than a rating does.
     if (
         auto.sum() >= MIN_IMAGE_COLUMNS
         and summary.integral[auto].all()
         and np.mean((summary.high - summary.low)[auto] > FEW_VALUES / 2) >= 0.25
+        and len(levels) <= FEW_VALUES
     ):
-        return "categorical" if len(levels) <= FEW_VALUES else "gaussian", levels
+        return "categorical", levels
     return None

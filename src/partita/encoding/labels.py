@@ -9,6 +9,7 @@ import pandas as pd
 from partita.encoding import identifiers
 from partita.encoding.column import IGNORED, Column, Label, label_key, plain_label
 from partita.encoding.spelling import refuse_unclear_case, word_key
+from partita.encoding.unseen import stray_share
 
 MAX_STATES = 10_000
 _LONGEST_SCALE = 12
@@ -25,7 +26,7 @@ def check_state_count(count: int, title: Any) -> None:
     if count > MAX_STATES:
         raise ValueError(
             f"Column {title!r} has more than {MAX_STATES:,} categories. Set its type to 'ignore' "
-            "or, if it is a measurement, to 'gaussian'."
+            "or, if it is a measurement, to 'numeric'."
         )
 
 
@@ -36,7 +37,7 @@ def labelled_column(
     is_declared, known = isinstance(series.dtype, pd.CategoricalDtype), series.notna().to_numpy()
     if not known.any():
         raise all_missing_error(title)
-    n_unnamed = 0
+    n_unnamed, stray = 0, 0.0
     if is_declared and _is_alphabet(series.dtype, kind, title, len(series)):
         labels = list(map(plain_label, series.cat.categories))
     elif not is_declared and pd.api.types.infer_dtype(series, skipna=True) == "boolean":
@@ -45,7 +46,7 @@ def labelled_column(
         values, totals = _tally(series[known], counts[known])
         if kind == "auto" and _identifies(values, title, int(known.sum()), totals, is_declared):
             return IGNORED
-        unused = []
+        unused, stray = [], stray_share(totals)
         if is_declared:
             unused = list(map(plain_label, series.cat.categories.difference(values, sort=False)))
         key = label_key if is_declared and kind == "categorical" else word_key
@@ -63,13 +64,13 @@ def labelled_column(
         kind = "binary" if len(labels) == 2 else "categorical"
     if kind == "spin" and labels == [-1, 1]:
         return Column(kind, dtype, (-1, 1))
-    if kind in ("spin", "gaussian") or (kind == "binary" and len(labels) != 2):
+    if kind in ("spin", "numeric", "gaussian") or (kind == "binary" and len(labels) != 2):
         raise ValueError(
             f"Column {title!r} cannot be {kind}: it has {len(labels)} label(s), such as "
             f"{labels[-3:]}. Set its type to 'categorical'."
         )
     check_state_count(len(labels), title)
-    return Column(kind, dtype, tuple(labels), n_unnamed=n_unnamed)
+    return Column(kind, dtype, tuple(labels), n_unnamed=n_unnamed, stray=stray)
 
 
 def _is_alphabet(dtype: pd.CategoricalDtype, kind: str, title: Any, n_rows: int) -> bool:

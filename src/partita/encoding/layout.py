@@ -47,8 +47,10 @@ class Layout:
         self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
         self.width = len(coder.owner) + len(groups)
         self.is_bit = np.isin(coder.kinds, ("binary", "spin"))[coder.owner]
-        self.has_strays = bool(groups) or bool(coder.n_unnamed.any())
-        unlabelled = not (groups or len(coder.labelled) or len(modelled) < len(columns))
+        self.has_strays = bool(groups) or bool(coder.strays.any())
+        self.has_emission = self.has_strays or bool(coder.bins) or len(coder.gaussian) > 0
+        unlabelled = not (self.has_strays or coder.bins or len(coder.labelled))
+        unlabelled &= len(modelled) == len(columns)
         self.is_plain_binary = unlabelled and not len(coder.gaussian)
         unscaled = bool((coder.center == 0).all() and (coder.spread == 1).all())
         self.is_identity = unlabelled and unscaled and binarize is None
@@ -68,6 +70,7 @@ class Layout:
         for column, title in zip(self.coder.columns, self.coder.titles, strict=True):
             name = title if isinstance(title, str) else f"x{title}"
             labels = column.labels if column.kind == "categorical" else column.labels[1:]
+            labels = tuple(column.bins.names) if column.bins else labels
             plain += [f"{name}={label}" for label in labels] or [name]
         names = np.empty(self.width, object)
         names[self.destination] = plain
@@ -123,6 +126,8 @@ class Layout:
             found = [codes(rows) for rows in parts]
             codes = (found[0] if len(found) == 1 else np.concatenate(found)).__getitem__
         dtype = np.result_type(*{self._checked_dtype(codes(rows)) for rows in parts})
+        if dtype.kind == "f":
+            self.coder.warn_of_strangers(X, positions, parts[0], codes(parts[0]))
         lazy = LazyRows((n_rows, self.width), dtype, partial(self._statistics, codes, dtype))
         return lazy if n_rows * self.width * dtype.itemsize > LAZY_BYTES else np.asarray(lazy)
 
@@ -158,15 +163,18 @@ class Layout:
         coder, total = self.coder, np.empty(X.shape[0])
         log_jacobian = -np.log(coder.spread[coder.gaussian])
         for rows in chunks(*X.shape):
-            if is_numeric(X) and not self.has_strays and not np.isnan(cells(X, rows)).any():
+            is_plain = is_numeric(X) and not (self.has_strays or coder.bins)
+            if is_plain and not np.isnan(cells(X, rows)).any():
                 total[rows] = log_jacobian.sum()
                 continue
             codes = coder.codes(X, positions, rows)
             # A row sum, unlike a matrix product, does not depend on the row's neighbours.
             observed = np.ascontiguousarray(~np.isnan(codes[:, coder.gaussian]))
             total[rows] = (observed * log_jacobian).sum(axis=1)
-            if coder.n_unnamed.any():
-                total[rows] += coder.log_naming(X, positions, rows, codes)
+            if coder.strays.any():
+                total[rows] += coder.log_strays(X, positions, rows, codes)
+            for j, values in coder.numbers(X, positions, rows).items():
+                total[rows] += coder.bins[j].log_densities(values)
             if self.merger:
                 total[rows] += self.merger.log_emission(codes[:, coder.owner[self.merger.members]])
         return total

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from partita.arrays.memory import require_memory
+from partita.encoding.bins import Bins
 from partita.encoding.column import CATEGORY_DTYPES, Column, Label
 from partita.encoding.containers import CONTAINERS
+from partita.encoding.merging import STRAY
 
 _BYTES_PER_COLUMN = 400  # With the index arrays and sites that are derived from it.
 
@@ -18,7 +20,9 @@ def to_record(encoding: Any) -> dict[str, Any]:
     """Return the fields, with runs of equal columns stored once."""
     return {
         "columns": [
-            column._asdict() | {"labels": list(column.labels), "repeat": sum(1 for _ in run)}
+            column._asdict()
+            | {"labels": list(column.labels), "repeat": sum(1 for _ in run)}
+            | {"bins": column.bins and column.bins.to_record()}
             for column, run in groupby(encoding.columns)
         ],
         "names": None if encoding.names is None else list(encoding.names),
@@ -37,7 +41,9 @@ def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
     columns: list[Column] = []
     for run in record["columns"]:
         fields = {**run, "labels": tuple(run["labels"])}
-        repeat = fields.pop("repeat")
+        repeat, bins = fields.pop("repeat"), fields.get("bins")
+        fields["bins"] = bins and Bins.from_record(bins)
+        fields.setdefault("stray", STRAY * bool(fields.get("n_unnamed")))  # Format 2.
         column = Column(**fields)
         if not column.is_valid() or repeat < 1:
             raise ValueError(f"column {len(columns)} is inconsistent")

@@ -218,12 +218,12 @@ class Estimator(Parameters):
             if len(state) != 1:
                 raise ValueError(f"given must be one row, not {len(state)}; impute takes many.")
             states, diagnostics = np.repeat(state, n_samples, axis=0), Diagnostics("exact")
-            for _, clamp in fitted.clamps(state, free):
-                solver = replace(clamp.solver, scale=1.0)
-                states[:, clamp.free], diagnostics = solver.draw(n_samples, random)
+            if free is not None:
+                solver = replace(fitted.gaps(state, free)[2].clamp(0).solver, scale=1.0)
+                states[:, free[0]], diagnostics = solver.draw(n_samples, random)
         if not diagnostics.reliable:
             warnings.warn(str(diagnostics), MixingWarning, stacklevel=2)
-        samples = fitted.encoding.decode(states)
+        samples = fitted.encoding.decode(states, random.host, given)
         return (samples, diagnostics) if return_diagnostics else samples
 
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
@@ -237,17 +237,18 @@ class Estimator(Parameters):
             return fitted.encoding.fill(X, filling.likeliest_rows(fitted, matrix, matrix.shape[1]))
         size = (matrix.nnz,) if scipy.sparse.issparse(matrix) else matrix.shape
         require_memory((n_draws, *size), 8, "The draws")
-        draws = filling.drawn_rows(fitted, matrix, n_draws, self._random_for(random_state))
-        return [fitted.encoding.fill(X, states) for states in draws]
+        random = self._random_for(random_state)
+        draws = filling.drawn_rows(fitted, matrix, n_draws, random)
+        return [fitted.encoding.fill(X, states, random.host) for states in draws]
 
     def impute_proba(self, X: Any) -> pd.DataFrame:
         """The probability of each state of each cell, given the row's known cells.
 
         Columns are named like "colour=red". A real column holds its conditional mean.
         """
-        means = filling.expected_rows(self._ready, self._encode(X))
+        means = filling.expected_rows(self._ready, self._encode(X), repeats=8)
         require_memory(means.shape, 8, "The probabilities")
-        table = self._ready.encoding.probabilities(np.asarray(means))
+        table = self._ready.encoding.probabilities(np.asarray(means), X)
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
@@ -263,14 +264,14 @@ class Estimator(Parameters):
         require_memory(matrix.shape, 1 if fitted.is_plain_bits else 8, "The chains")
         for chunk in chunks(*matrix.shape):
             starts, _, free = Rows(matrix, model.visible.binary).take(chunk, random.host)
-            for rows, clamp in fitted.clamps(starts, free):
-                starts[np.ix_(np.array(rows), clamp.free)] = clamp.draws(len(rows), random)
+            for row, cells in filling.drawn_cells(fitted, starts, free, 1, random):
+                starts[row, np.asarray(free)[row]] = cells[0]
             moved = model.engine.to_numpy(model.step(starts, random, n_steps))
             parts.append(moved.astype(np.uint8, copy=False) if fitted.is_plain_bits else moved)
         states = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if fitted.is_plain_bits and not isinstance(v, pd.DataFrame):
             return states.view(bool)
-        return fitted.encoding.decode(states)
+        return fitted.encoding.decode(states, random.host)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
@@ -335,7 +336,7 @@ class Estimator(Parameters):
     def _complete_rows(self, X: Any, verb: str) -> Any:
         matrix = self._encode(X)
         if Rows(matrix, self._ready.model.visible.binary).has_gaps:
-            raise ValueError(f"{verb} needs complete rows, but the input contains NaN: use impute.")
+            raise ValueError(f"{verb} needs complete rows, but the input contains NaN or unseen values: use impute.")
         return matrix
 
     def _pseudo_likelihood(self, X: Any, of_states: Callable[[Any], Any]) -> np.ndarray:

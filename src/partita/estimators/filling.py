@@ -1,6 +1,8 @@
 """Rows with their gaps filled, worked out only for the rows that are asked for."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,15 @@ from partita.estimators.scoring import row_chunks
 _FLOAT = np.dtype(np.float64)
 
 
-def expected_rows(fitted: Fitted, matrix: Any) -> LazyRows:
-    """Each row's mean, given its known cells."""
+def expected_rows(fitted: Fitted, matrix: Any, repeats: int = 1) -> LazyRows:
+    """Each row's mean, given its known cells; from ``repeats`` times the draws, if it needs any."""
 
     def compute(rows: Selection) -> np.ndarray:
         states, free = split_gaps(matrix[rows])
         means = np.array(Engine().asarray(states), _FLOAT)
-        for places, clamp in fitted.clamps(states, free):
-            means[places] = clamp.mean()
+        if free is not None:
+            places, which, gaps = fitted.gaps(states, free)
+            means[places] = gaps.means(repeats=repeats)[which]
         return means
 
     return LazyRows(matrix.shape, _FLOAT, compute)
@@ -35,13 +38,23 @@ def likeliest_rows(fitted: Fitted, matrix: Any, width: int) -> LazyRows:
     )
 
 
+def drawn_cells(
+    fitted: Fitted, states: Any, free: np.ndarray | None, n_draws: int, random: Random
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The position of each row with gaps, and joint draws of those cells."""
+    if free is not None:
+        rows, which, gaps = fitted.gaps(states, free)
+        counts = np.bincount(which)
+        parts = map(np.split, gaps.draws(n_draws * counts, random), counts)
+        yield from zip(rows[np.argsort(which, kind="stable")].tolist(), chain(*parts), strict=True)
+
+
 def drawn_rows(fitted: Fitted, matrix: Any, n_draws: int, random: Random) -> list[LazyRows]:
     """Copies of the rows, each with a joint draw in the gaps. Only those cells are kept."""
     cells: dict[int, np.ndarray] = {}
     for chunk, states, free in row_chunks(fitted, matrix):
-        for places, clamp in fitted.clamps(states, free):
-            draws = np.split(clamp.draws(n_draws * len(places), random), len(places))
-            cells.update(zip(np.add(places, chunk.start).tolist(), draws, strict=True))
+        for row, draws in drawn_cells(fitted, states, free, n_draws, random):
+            cells[chunk.start + row] = draws
 
     def compute(draw: int, rows: Any) -> np.ndarray:
         states = np.array(Engine().asarray(matrix[rows]), _FLOAT)

@@ -1,15 +1,15 @@
 """A finished model with what is known of its mass. New weights get a new one, so none is stale."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from partita.arrays.rows import has_grey
 from partita.encoding.encoding import Encoding
 from partita.models.model import Solvable
-from partita.partition.marginal import Clamp
+from partita.partition.gaps import Gaps
 from partita.partition.solver import Solver
 
 
@@ -37,15 +37,15 @@ class Fitted(Solver):
         known.n_rows = self.n_rows
         return known
 
-    def clamps(self, states: Any, free: np.ndarray | None) -> Iterator[tuple[list[int], Clamp]]:
-        """For each distinct row with gaps, where it stands among these rows, and its clamp."""
-        if free is None:
-            return
-        places: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(free.any(axis=1)).tolist():
-            places.setdefault(states[row].tobytes() + free[row].tobytes(), []).append(row)
-        for rows in places.values():
-            yield rows, Clamp(self.precise, self.modes, states[rows[0]], free[rows[0]], self.effort)
+    def gaps(self, states: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, Gaps]:
+        """The positions of the rows with gaps, which distinct row each is, and those rows."""
+        rows, numbers = np.flatnonzero(free.any(axis=1)), dict[bytes, int]()
+        if self.model.visible.is_discrete and not has_grey(states, self.model.visible.binary):
+            states = states.astype(np.uint8)
+        contents = (states[row].tobytes() + free[row].tobytes() for row in rows)
+        which = np.array([numbers.setdefault(content, len(numbers)) for content in contents])
+        first = rows[np.unique(which, return_index=True)[1]]
+        return rows, which, Gaps(self.precise, self.modes, states[first], free[first], self.effort)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, cache={}))

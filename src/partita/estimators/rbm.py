@@ -190,8 +190,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         def compute(rows: Any) -> np.ndarray:
             states, free = split_gaps(matrix[rows])
             means = backend.engine.to_numpy(backend.hidden_means(states)).astype(dtype, copy=False)
-            for places, clamp in fitted.clamps(states, free):
-                means[places] = clamp.hidden_mean()
+            if free is not None:
+                places, which, gaps = fitted.gaps(states, free)
+                means[places] = gaps.means(hidden=True, repeats=2)[which]
             return 2 * means - 1 if self._has_spins else means
 
         shape = matrix.shape[0], backend.hidden.size

@@ -30,7 +30,7 @@ def record_of(estimator: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "estimate": fitted.estimate and asdict(fitted.estimate),
         "tol": fitted.tol,
     }
-    modes = {f"mode_{name}": part for name, part in vars(fitted.modes.shareable).items()}
+    modes = {f"mode_{name}": part for name, part in fitted.modes.shareable.parts.items()}
     return header, estimator._model_arrays() | modes
 
 

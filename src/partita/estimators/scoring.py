@@ -79,10 +79,12 @@ def _masses(fitted: Fitted, states: Any, free: Any, out: np.ndarray | None = Non
     """A row of log-masses, and a row of their errors."""
     masses = np.zeros((2, states.shape[0])) if out is None else out
     np.negative(fitted.model.engine.to_numpy(fitted.precise.energy(states)), out=masses[0])
-    for rows, clamp in fitted.clamps(states, free):
-        if not (found := clamp.log_mass()).reliable:
-            raise UnreliableEstimateError(found, -math.inf, math.inf, "The sum over a row's gaps")
-        masses[0, rows], masses[1, rows] = found.value, found.stderr
+    if free is not None:
+        rows, which, gaps = fitted.gaps(states, free)
+        found = gaps.log_masses()
+        for unsettled in (each for each in found if not each.reliable):
+            raise UnreliableEstimateError(unsettled, -math.inf, math.inf, "The sum over a row's gaps")
+        masses[:, rows] = np.array([(each.value, each.stderr) for each in found])[which].T
     return masses
 
 

@@ -3,12 +3,17 @@
 A model holds the plain matrix, and the optimiser steps in the free parameters.
 """
 
+from typing import Any
+
 from partita.arrays.ascent import Rule, penalised
 from partita.arrays.functions import Array, namespace
 
 
 class Dense:
     """Every weight is free. Other structures replace the map, the penalty or both."""
+
+    basis: Any = None
+    """The map as the fused updates read it, if it is not the identity."""
 
     def matrix(self, free: Array) -> Array:
         return free

@@ -21,7 +21,7 @@ from partita.sampling.diagnostics import MixingWarning
 from partita.sampling.equilibrium import Sampler
 from partita.sampling.modes import Modes
 
-_EXACT_COST, _QUICK_BUDGET, _SCALE = 0.05, 0.5, 0.125
+EXACT_COST, _QUICK_BUDGET, _SCALE = 0.05, 0.5, 0.125
 _TOL = 0.15
 _CHAINS, _PROBE_DRAWS, _STRIDES = 64, 24, (2, 6, 18)
 _DRAWS_FOR_MEANS, _ANNEALED_DRAWS = 2048, 512
@@ -41,7 +41,7 @@ class Clamp:
         self.effort = effort
         self.rest, self.offset = model.conditioned(self.state, free)
         self.is_exact, self._modes, self._layer = (
-            self.rest.costs.exact <= _EXACT_COST,
+            self.rest.costs.exact <= EXACT_COST,
             modes,
             model.visible,
         )
@@ -64,7 +64,7 @@ class Clamp:
     def mean(self) -> np.ndarray:
         """The expected row."""
         rest, row = self.rest, self.state.copy()
-        if rest.costs.exact_mean <= _EXACT_COST:
+        if rest.costs.exact_mean <= EXACT_COST:
             row[self.free] = rest.engine.to_numpy(rest.exact_mean())
         else:
             row[self.free] = self._many_draws().mean(axis=0, dtype=np.float64)
@@ -73,7 +73,7 @@ class Clamp:
     def hidden_mean(self) -> np.ndarray:
         """The expected hidden units, of a model that has them."""
         rest: Any = self.rest
-        if rest.costs.exact_gradient <= _EXACT_COST:
+        if rest.costs.exact_gradient <= EXACT_COST:
             return rest.engine.to_numpy(rest.exact_statistics().hidden[0])
         means = rest.backend.hidden_means(self._many_draws())
         return rest.engine.to_numpy(means).mean(axis=0, dtype=np.float64)
@@ -110,8 +110,7 @@ class Clamp:
 
     @cached_property
     def _seed(self) -> int:
-        content = hashlib.sha256((self.state + 0.0).tobytes() + self.free.tobytes()).digest()
-        return int.from_bytes(content[:7])
+        return seed_of_row(self.state, self.free)
 
     @cached_property
     def _mixed(self) -> tuple[Sampler, Array] | None:
@@ -133,6 +132,11 @@ class Clamp:
                 np.resize(np.flatnonzero(bounds > bounds.max() - rest.climb_slack), 2 * count)
             ]
         return None
+
+
+def seed_of_row(state: np.ndarray, free: np.ndarray) -> int:
+    content = hashlib.sha256((state.astype(np.float64) + 0.0).tobytes() + free.tobytes()).digest()
+    return int.from_bytes(content[:7])
 
 
 def quick_log_masses(

@@ -115,8 +115,8 @@ def _around(survey: Survey, state: Array, random: Random) -> Array:
 def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = None) -> None:
     """Adopt a route from a base like these states, if it finds more mass or measures it better."""
     model, most = survey.model, survey.routes[0].n_steps
-    # A thawed base is as far from the model as the broad one.
-    n_steps = min(most, 2000) if cells else int(np.clip(most // 4, min(most, 64), 1000))
+    is_thawed = cells is not None  # Then its base is as far from the model as the broad one.
+    n_steps = min(most, 2000) if is_thawed else int(np.clip(most // 4, min(most, 64), 1000))
     route = Route(model.ladder(like), model).forward(min(like.shape[0], 128), n_steps, random)
     if cells is None:
         known = survey.cells or _signature(survey, survey.routes[0], random)
@@ -140,11 +140,11 @@ def _offer(survey: Survey, like: Array, random: Random, cells: Modes | None = No
         in_cell[is_usual] = -np.inf
     (held, held_error), total = log_mean(in_cell), logsumexp(log_weights)
     more = offered > max(held + log_count + _NEW_MASS, total - _NEGLIGIBLE)
-    better = error < held_error / 3 and offered > max(
-        held + log_count - 2 * held_error, total - _LARGE
-    )
-    # A route must not take over mass in its cell that lies beyond its own reach.
-    if (more or better) and beyond < offered - _BEYOND:
+    # Others reach a thawed cell by luck alone, so their errors there are understated.
+    is_sharper = error < held_error * (1.5 if is_thawed else 1 / 3)
+    better = is_sharper and offered > max(held + log_count - 2 * held_error, total - _LARGE)
+    # A local route must not take over mass in its cell that lies beyond its own reach.
+    if (more or better) and (is_thawed or beyond < offered - _BEYOND):
         survey.routes, survey.cells = wider.routes, wider.cells
 
 

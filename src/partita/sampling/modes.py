@@ -6,20 +6,26 @@ bases, starts samples and the fills of gaps, and cuts state space into cells.
 
 import warnings
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from scipy.special import softmax
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import CELLS_IN_CACHE, chunks
+from partita.backends.common import Mixture
 from partita.units.layer import Layer
 
 FEWEST_SHARED = 10
 """The distinct rows that a component must stand for, before a model file may hold it."""
 
 _MOST_COMPONENTS, _ROWS_A_COMPONENT, _N_AXES = 16, 30, 12
+_MOST_ORDERED, _EM_STEPS = 63, 15
+import os
+_E = lambda n, d: float(os.environ.get(n, d))
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,8 @@ class Modes:
         states = layer.engine.on_host(states)
         whole = cls(*_moments(layer, states, free, 0.25, None), *np.zeros((2, 1)))
         labels = np.zeros(len(states), int)
-        if (count := min(_MOST_COMPONENTS, len(states) // _ROWS_A_COMPONENT)) > 1:
+        most = _MOST_ORDERED if layer.is_ordered else _MOST_COMPONENTS
+        if (count := min(most, len(states) // _ROWS_A_COMPONENT)) > 1:
             centred = np.subtract(states, whole.means, out=np.empty(states.shape, np.float32))
             if free is not None:
                 centred[free] = 0
@@ -62,6 +69,8 @@ class Modes:
                 _one_thread(),
                 warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             ):
+                if layer.is_ordered:
+                    centred = centred @ _blur(layer, 0.15) / np.sqrt(np.float32(3))
                 points = centred @ principal_axes(centred, _N_AXES)
                 labels = KMeans(count, random_state=seed % 2**32).fit_predict(points)
         clusters, sizes = np.unique(labels, return_counts=True)
@@ -72,16 +81,44 @@ class Modes:
         means, variances = map(np.vstack, zip(*parts, strict=True))
         kinds = np.unique([zlib.crc32(row.tobytes()) for row in states], return_inverse=True)[1]
         squares = np.bincount(labels, np.bincount(kinds)[kinds])[clusters]
-        return cls(means, variances, sizes / len(states), sizes**2 / squares)
+        found = cls(means, variances, sizes / len(states), sizes**2 / squares)
+        return found._refined(layer, states, free, whole) if layer.is_ordered else found
+
+    def _refined(self, layer: Layer, states: np.ndarray, free: Any, whole: "Modes") -> "Modes":
+        """By EM, with each component's counts spread over the neighbouring bins."""
+        modes, blur, rows = self, _blur(layer, _E("BLUR", 0.03)), scipy.sparse.csr_array(states)
+        for _ in range(_EM_STEPS):
+            with _one_thread():
+                chances = softmax(modes.log_densities(layer, states, free) + np.log(modes.shares), 1)
+            sizes, sums = chances.sum(axis=0), (rows.T @ chances).T
+            known = sizes[:, None] - (0 if free is None else (scipy.sparse.csr_array(free).T @ chances).T)
+            means = (sums @ blur + 0.5 * whole.means) / (known + 0.5)
+            shares = (sizes + 0.5) / (sizes + 0.5).sum()
+            modes = replace(modes, means=means, shares=shares, n_rows=sizes * self.n_rows.sum() / len(states))
+        return modes
+
+    def mixture(self, layer: Layer) -> Mixture:
+        """As a proposal for discrete states: the largest components, and one like their sum."""
+        if "_mixture" not in vars(self):
+            some = self[np.argsort(-self.shares)[:_MOST_ORDERED]]
+            shares = some.shares / some.shares.sum()
+            means, shares = np.vstack([some.means, shares @ some.means]), np.r_[shares, 0.05]
+            off = np.log1p(-means * layer.binary)
+            vars(self)["_mixture"] = Mixture(np.log(means) - off, -off, np.log(shares) + off.sum(axis=1), {})
+        return vars(self)["_mixture"]
+
+    @property
+    def parts(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __len__(self) -> int:
         return len(self.means)
 
     def __getitem__(self, which: Any) -> "Modes":
-        return Modes(*(part[which] for part in vars(self).values()))
+        return Modes(*(part[which] for part in self.parts.values()))
 
     def __add__(self, other: "Modes") -> "Modes":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = zip(self.parts.values(), other.parts.values(), strict=True)
         return Modes(*map(np.concatenate, pairs))
 
     @property
@@ -165,6 +202,18 @@ def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
 
     options = {"n_iter": 2, "power_iteration_normalizer": "LU", "random_state": 0}
     return randomized_svd(centred, count, **options)[2].T
+
+
+def _blur(layer: Layer, width: float) -> Any:
+    """A matrix that spreads each bin's count over the bins within about this width of its place."""
+    blocks = []
+    for site in layer.sites:
+        kernel = np.eye(site.width)
+        if site.levels:
+            places, shares = np.array(site.levels.places), np.array(site.levels.shares)
+            kernel = np.exp(-0.5 * ((places[:, None] - places) / width) ** 2) * shares
+        blocks.append(scipy.sparse.coo_array(kernel / kernel.sum(axis=1, keepdims=True)))
+    return scipy.sparse.block_diag(blocks, "csr", np.float32)
 
 
 def _moments(

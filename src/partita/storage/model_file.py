@@ -13,7 +13,7 @@ import numpy as np
 from partita.arrays.memory import require_memory
 from partita.data.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER, _DIGEST = "partita", "sha256"
 
 Path = str | os.PathLike[str]

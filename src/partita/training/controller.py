@@ -17,7 +17,9 @@ from partita.training.split import Split
 from partita.training.trainer import N_FLIPS, Trainer, chains_from_data
 
 _PENALTY_CHECKS = 48
-_GAP_GAIN, _L1_SHARE = 1.6, 0.4
+import os
+_E = lambda n, d: float(os.environ.get(n, d))
+_GAP_GAIN, _L1_SHARE = _E('GG',1.6), _E('L1S',0.4)
 _LEAST_L2_ROWS = 0.1
 _REJOIN_AT = 0.6
 _PATIENCE = 3
@@ -132,7 +134,7 @@ class Controller:
         ):
             self._rejoin(trainer, split)
             yield "rejoined"
-        if "method" in self.asked:
+        if "method" in self.asked or trainer.settings.jumps:
             return
         is_last = schedule.stages_left == 1
         if not is_last and self._starts_leaps(trainer, monitor, random):

@@ -56,7 +56,7 @@ class Optimiser(Memory):
         """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
         self.count += 1
         if self.is_fused:
-            model.updater.ascend(data, fantasy, rule, self)
+            model.updater.ascend(data, fantasy, rule, self, model.structure.basis)
             return
         gradient, hidden_mean = model.gradient(data, fantasy)
         if gradient.visible is None:

@@ -14,6 +14,8 @@ from partita.partition.solver import require_enumerable
 from partita.training.phases import PHASES
 from partita.training.settings import Settings
 
+import os
+_E = lambda n, d: float(os.environ.get(n, d))
 EFFORTS = {"fast": 0.125, "normal": 1.0, "best": 7.0}
 _MOST_WORK = 150.0  # At normal effort.
 _MOST_WEIGHTS = 20_000_000
@@ -32,7 +34,7 @@ def tunes_penalty(asked: dict[str, Any]) -> bool:
 def work_for(rows: Rows, effort: float) -> float:
     """More data earns more work, but far less than in proportion."""
     cells = len(rows) * min(rows.width, 2000)
-    return effort * min(_MOST_WORK, 22 * (cells / 1e6) ** 0.4)
+    return _E('WORK',1) * effort * min(_MOST_WORK, 22 * (cells / 1e6) ** 0.4)
 
 
 def hidden_size(rows: Rows, asked: dict[str, Any], visible_is_discrete: bool, binary: bool) -> int:
@@ -47,6 +49,7 @@ def hidden_size(rows: Rows, asked: dict[str, Any], visible_is_discrete: bool, bi
         size = min(size, 2 * rows.width + 4)
     if not binary:
         size = min(size / 2, rows.width)
+    size = _E('H',size)
     step = 64 if size > 48 else 4 if size > 4 else 1  # The kernels work on 64 units at a time.
     return max(1, round(size / step)) * step
 
@@ -77,6 +80,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
     k = asked.get(
         "k", int(np.clip((update_budget - fixed) / per_step, fewest_steps, 50)) if tuned else 1
     )
+    k = int(_E('K',k))
     cost, redraw_every = fixed + k * per_step, 0
     if "method" not in asked and costs.exact < _MOST_UPDATES_A_REDRAW * cost:
         # Who sets the rate and the length expects plain PCD's speed.
@@ -88,6 +92,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         max(200, round(work / cost)) if tuned else asked["n_iter"] * math.ceil(n_rows / batch_size)
     )
 
+    jumps = "method" not in asked and model.visible.is_ordered and model.visible.is_discrete and bool(_E('JUMP',1))
     is_free = tunes_penalty(asked) and "learning_rate" not in asked
     settings = Settings(
         method=method,
@@ -103,6 +108,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         centered=asked.get("centered", True),
         smoothing=_PSEUDO_COUNT / max(rows.effective_size, 20) if tuned else 0.0,
         redraw_every=redraw_every,
+        jumps=jumps,
         hybrid=hybrid,
     )
     return settings, n_updates, cost
@@ -119,7 +125,7 @@ def _rate(optimizer: str, method: str, rows: Rows, batch_size: int) -> float:
     """A step moves a hidden unit's input by the rate times the spread of the columns."""
     mean, square = rows.moments
     spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
-    rate = 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
+    rate = _E('LR',1) * 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
     if method in ("pt", "ptt"):  # Tempering is for staying in equilibrium, which takes small steps.
         rate /= 2
     return float(f"{rate * (1 if optimizer == 'adam' else 8):.2g}")

@@ -26,6 +26,8 @@ class Settings:
     """Each discrete state's pseudo-count a row, which keeps an unseen state possible."""
     redraw_every: int = 0
     """Updates between exact redraws of the chains, where the model is small enough for them."""
+    jumps: bool = False
+    """Whether each update offers the chains fresh draws from the mixture of the data."""
 
     hybrid: Hybrid | None = None
 

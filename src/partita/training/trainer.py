@@ -11,6 +11,7 @@ import numpy as np
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch, Batches, Rows
+from partita.backends.common import Mixture
 from partita.models.model import Trainable
 from partita.sampling.leaps import flip_patterns, leap
 from partita.sampling.modes import Modes
@@ -126,6 +127,8 @@ class Trainer:
         data = self._take(rows, positions)
         if data.free is not None and settings.method != "exact":
             data = data._replace(states=self._completed(rows, positions, data))
+        if mixture := self._mixture:
+            self.phase.chains = self.model.jump(mixture, self.phase.chains, self.random)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)
@@ -162,11 +165,16 @@ class Trainer:
         rules = list(map(settings.rule, numbers, rate_factors, data.weights.sum(axis=1).tolist()))
         chains = None if settings.method == "cd" else self.phase.chains
         moved = self.model.updater.ascend_through(
-            data, chains, settings.k, rules, self.optimiser, self.random
+            data, chains, settings.k, rules, self.optimiser, self.model.structure.basis,
+            self._mixture, self.random,
         )
         self.phase.chains = self.phase.chains if chains is None else moved
         self.n_updates += count
         return count, len(positions)
+
+    @property
+    def _mixture(self) -> Mixture | None:
+        return self.modes.mixture(self.model.visible) if self.modes and self.settings.jumps else None
 
     def _batch_size(self, rows: Rows) -> int:
         return min(self.settings.batch_size, len(rows))

@@ -46,6 +46,8 @@ class Layer:
         self.binary, self.one_hot = kinds == "binary", kinds == "categorical"
         self.real = ~(self.binary | self.one_hot)
         self.is_binary, self.is_discrete = bool(self.binary.all()), not self.real.any()
+        self.ordered = np.repeat([bool(site.levels) for site in sites], widths)
+        self.is_ordered = bool(self.ordered.any())
         self._parts: list[tuple[Unit, Array]] = []
         for kind, width in sorted({site[:2] for site in sites}):
             unit = categorical.Categorical(width) if kind == "categorical" else UNITS[kind]

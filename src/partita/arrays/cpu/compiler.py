@@ -29,6 +29,9 @@ _njit: Any = partial(numba.njit, error_model="numpy")
 helper: Callable[[Callable[..., Any]], Any] = _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compile a function that only kernels call."""
 
+inlined: Callable[[Callable[..., Any]], Any] = _njit(inline="always")
+"""The same for an inner loop, where a call would count references to each array."""
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL."""

@@ -61,6 +61,11 @@ def add_gumbel_noise(
     out.store(base_at, free.unpacked().select(noisy, -math.inf))
 
 
+@lanewise()
+def rule_out(noisy: Memory, at: Lanes) -> None:
+    noisy.store(at, noisy.load(at).like(-math.inf))
+
+
 @lanewise(types.int64)
 def position_of_largest(values: Memory, at: Lanes, count: Lanes) -> Lanes:
     """Among the ``count`` values from ``at``, which are at most ``WINDOW``; with no branch."""

@@ -12,12 +12,13 @@ from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch, Batches, has_grey
 from partita.backends.array.bipartite import Base, Bipartite
-from partita.backends.common import Costs
-from partita.backends.numba import enumeration, fields, gibbs, update
+from partita.backends.common import Basis, Costs, Mixture
+from partita.backends.numba import enumeration, fields, gibbs, jumps, update
 from partita.backends.numba.couplings import Couplings, couplings_of
 from partita.backends.numba.gradient import Learner
 from partita.backends.numba.layout import OFF, aligned, pack, padded, tiled, unpack, untile
 from partita.backends.numba.pieces import sweep_in_pieces
+from partita.backends.numba.structured import Structure
 from partita.units.layer import Layer
 
 _WEIGHTS_PER_CALL = 1 << 32
@@ -133,14 +134,21 @@ class TiledBipartite(Bipartite):
     def _sweep(
         self, path: gibbs.Path, states: Array, betas: np.ndarray, random: Random | None, free: Array
     ) -> tuple[np.ndarray, np.ndarray]:
-        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray) -> np.ndarray:
+        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
             return gibbs.sweep(
                 words, mask, self._sites, self.couplings, path, betas,
-                random.key() if random else 0, self.engine.n_threads, random is not None,
+                keys, self.engine.n_threads, random is not None,
             )  # fmt: skip
 
         most = _WEIGHTS_PER_CALL // self.up.size
-        return sweep_in_pieces(kernel, states, free, self._all_free, betas, most)
+        return sweep_in_pieces(kernel, states, free, self._all_free, betas, random, most)
+
+    def jump(self, mixture: Mixture, states: Array, random: Random, free: Array) -> Array:
+        words, mask = pack(states), self._all_free if free is None else pack(free)
+        parameters = self.up, padded(self.visible.bias), padded(self.hidden.bias, OFF)
+        keys, components = random.chain_keys(slice(None)), _components(mixture)
+        jumps.jump(words, mask, keys, self._sites, parameters, components, self.engine.n_threads)
+        return unpack(words, self.visible.size)
 
     def rounding(self, base: Base, states: Array) -> np.ndarray | float:
         if not self.couplings.is_rounded:
@@ -171,13 +179,13 @@ class TiledBipartite(Bipartite):
     def zero_moments(self) -> np.ndarray:
         return aligned((2, *self.up.shape), np.float32)
 
-    def ascend(self, data: Batch, fantasy: Batch, rule: Rule, memory: Memory) -> None:
+    def ascend(self, data: Batch, fantasy: Batch, rule: Rule, memory: Memory, basis: Basis | None) -> None:
         order = np.arange(len(data.weights))[None]
         updates = update.Updates(
             pack(data.states), order, data.weights[None], np.ones(1), fantasy.weights, False, _ONE,
             np.array([rule], np.float32), np.zeros(1, np.int64),
         )  # fmt: skip
-        self._update(updates, pack(fantasy.states), memory)
+        self._update(updates, pack(fantasy.states), memory, basis, None)
 
     def ascend_through(
         self,
@@ -186,6 +194,8 @@ class TiledBipartite(Bipartite):
         k: int,
         rules: list[Rule],
         memory: Memory,
+        basis: Basis | None,
+        mixture: Mixture | None,
         random: Random,
     ) -> Array:
         rows, restart = pack(data.states), chains is None
@@ -195,9 +205,9 @@ class TiledBipartite(Bipartite):
             np.full(len(words), 1 / len(words)), restart, np.ones((k + 1, 1), np.float32),
             np.array(rules, np.float32), random.keys(len(rules)),
         )  # fmt: skip
-        return unpack(self._update(updates, words, memory), self.visible.size)
+        return unpack(self._update(updates, words, memory, basis, mixture), self.visible.size)
 
-    def _update(self, updates: update.Updates, chains: np.ndarray, memory: Memory) -> np.ndarray:
+    def _update(self, updates: update.Updates, chains: np.ndarray, memory: Memory, basis: Basis | None, mixture: Mixture | None) -> np.ndarray:
         visible, hidden = self.visible, self.hidden
         learner = Learner(
             self.up, padded(visible.bias), padded(hidden.bias, OFF), memory.weight_moments,
@@ -208,6 +218,7 @@ class TiledBipartite(Bipartite):
         try:
             return update.run(
                 learner, self.couplings, self._sites, self._all_free, updates, chains,
+                basis and Structure.of(basis, self.up), mixture and _components(mixture),
                 self.engine.n_threads,
             )  # fmt: skip
         finally:  # After Ctrl-C too, the biases must match the weights.
@@ -216,3 +227,9 @@ class TiledBipartite(Bipartite):
             memory.hidden_centre[:] = learner.hidden_centre[: hidden.size]
             if not self.couplings.is_current:
                 del self.couplings
+
+
+def _components(mixture: Mixture) -> jumps.Components:
+    if "tiles" not in mixture.layouts:
+        mixture.layouts["tiles"] = jumps.Components.of(mixture)
+    return mixture.layouts["tiles"]

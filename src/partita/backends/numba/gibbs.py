@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.arrays.cpu.compiler import helper, kernel
+from partita.arrays.cpu.compiler import helper, inlined, kernel
 from partita.arrays.cpu.lanes import LANES
 from partita.arrays.cpu.primitives import (
     WINDOW,
@@ -12,6 +12,7 @@ from partita.arrays.cpu.primitives import (
     draw_bits,
     hashed,
     position_of_largest,
+    rule_out,
     softplus_change,
     sum_where,
 )
@@ -65,7 +66,7 @@ def sweep(
     couplings: Couplings,
     path: Path,
     betas: np.ndarray,
-    key: int,
+    keys: np.ndarray,
     n_threads: int,
     move: bool = True,
 ) -> np.ndarray:
@@ -78,6 +79,8 @@ def sweep(
         The bits that may change.
     betas : ndarray of float32, shape (n_sweeps + 1, n_chains or 1)
         Sweep t weighs the change from ``betas[t]`` to ``betas[t + 1]``, then moves at the latter.
+    keys : ndarray of int64, shape (n_chains or 1,)
+        The seeds of the chains' random numbers.
     move : bool
         False only weighs.
     """
@@ -86,7 +89,7 @@ def sweep(
         n_threads = 1
     log_weights, n_tasks = np.zeros(n_chains), count_blocks(n_chains, width, n_threads)
     run_tasks(
-        _sweep, n_tasks, n_threads, states, free, sites, couplings, path, betas, key, move,
+        _sweep, n_tasks, n_threads, states, free, sites, couplings, path, betas, keys, move,
         log_weights,
     )  # fmt: skip
     return log_weights
@@ -106,9 +109,39 @@ def make_workspace(block: int, n_visible: int, n_hidden: int) -> Workspace:
 
 
 @helper
-def _draw_categories(states: np.ndarray, chain: int, sites: np.ndarray, noisy: np.ndarray) -> None:
-    for site in range(len(sites)):
-        start, stop = sites[site, 0], sites[site, 1]
+def chain_key(keys: np.ndarray, chain: int) -> int:
+    return hashed(keys[0], chain) if len(keys) == 1 else keys[chain]
+
+
+@inlined
+def draw_visible(
+    states: np.ndarray,
+    chain: int,
+    free: np.ndarray,
+    mask: int,
+    sites: Sites,
+    fields: np.ndarray,
+    fields_at: int,
+    base: np.ndarray,
+    beta: float,
+    stream: int,
+    first_counter: int,
+    noisy: np.ndarray,
+) -> None:
+    """Redraw a chain's free cells, from the fields ``base + beta * fields``."""
+    bounds, one_hot = sites
+    for word in range(states.shape[1]):
+        at, key = word * LANES, hashed(stream, first_counter + word)
+        states[chain, word] &= ~free[mask, word]
+        binary = free[mask, word] & ~one_hot[word]
+        if binary:
+            states[chain, word] |= binary & draw_bits(fields, fields_at + at, base, at, beta, key)
+        if one_hot[word] & free[mask, word]:
+            add_gumbel_noise(noisy, fields, fields_at + at, base, at, beta, key, free[mask, word])
+        elif one_hot[word]:
+            rule_out(noisy, at)
+    for site in range(len(bounds)):
+        start, stop = bounds[site, 0], bounds[site, 1]
         best = position_of_largest(noisy, start, min(WINDOW, stop - start))
         for at in range(start + WINDOW, stop, WINDOW):
             rival = position_of_largest(noisy, at, min(WINDOW, stop - at))
@@ -126,7 +159,7 @@ def sweep_block(
     couplings: Couplings,
     path: Path,
     betas: np.ndarray,
-    key: int,
+    keys: np.ndarray,
     move: bool,
     log_weights: np.ndarray,
     workspace: Workspace,
@@ -134,7 +167,7 @@ def sweep_block(
     """``sweep`` for the chains that are numbered from ``first``."""
     visible_fields, hidden_fields, noisy, old_visible, old_hidden, hidden, lists = workspace
     visible_base, visible_slope, hidden_base, hidden_slope = path
-    (bounds, one_hot), (up, down, unit, _) = sites, couplings
+    up, down, unit, _ = couplings
     n_chains, visible_words, hidden_words = len(visible), visible.shape[1], hidden.shape[1]
     hidden = hidden[:n_chains]
     for step in range(len(betas) - 1):
@@ -150,7 +183,7 @@ def sweep_block(
                 log_weights[first + chain] += softplus_change(
                     hidden_fields, at, hidden_base, len(hidden_base), before, beta
                 )
-            stream = hashed(hashed(key, first + chain), step)
+            stream = hashed(chain_key(keys, first + chain), step)
             for word in range(hidden_words):
                 old_hidden[chain, word] = hidden[chain, word]
                 hidden[chain, word] = draw_bits(
@@ -166,24 +199,13 @@ def sweep_block(
         for chain in range(n_chains):
             beta = betas[step + 1, min(first + chain, betas.shape[1] - 1)]
             mask = min(first + chain, len(free) - 1)
-            stream = hashed(hashed(key, first + chain), step)
+            stream = hashed(chain_key(keys, first + chain), step)
             for word in range(visible_words):
-                at, word_key = word * LANES, hashed(stream, hidden_words + word)
-                field_at = chain * len(visible_base) + at
                 old_visible[chain, word] = visible[chain, word]
-                visible[chain, word] &= ~free[mask, word]
-                binary = free[mask, word] & ~one_hot[word]
-                if binary:
-                    visible[chain, word] |= binary & draw_bits(
-                        visible_fields, field_at, visible_base, at, beta, word_key
-                    )
-                if one_hot[word]:
-                    add_gumbel_noise(
-                        noisy, visible_fields, field_at, visible_base, at, beta, word_key,
-                        free[mask, word],
-                    )  # fmt: skip
-            if len(bounds):
-                _draw_categories(visible, chain, bounds, noisy)
+            draw_visible(
+                visible, chain, free, mask, sites, visible_fields, chain * len(visible_base),
+                visible_base, beta, stream, hidden_words, noisy,
+            )  # fmt: skip
 
 
 @kernel
@@ -195,7 +217,7 @@ def _sweep(
     couplings: Couplings,
     path: Path,
     betas: np.ndarray,
-    key: int,
+    keys: np.ndarray,
     move: bool,
     log_weights: np.ndarray,
 ) -> None:
@@ -206,7 +228,7 @@ def _sweep(
         first = task * n_chains // n_tasks
         block = states[first : (task + 1) * n_chains // n_tasks]
         sweep_block(
-            block, first, free, sites, couplings, path, betas, key, move, log_weights, space
+            block, first, free, sites, couplings, path, betas, keys, move, log_weights, space
         )
         finish(tasks)
         task = claim(tasks)

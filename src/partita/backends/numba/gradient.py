@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from partita.arrays import ascent
-from partita.arrays.cpu.compiler import helper
+from partita.arrays.cpu.compiler import helper, inlined
 from partita.arrays.cpu.lanes import LANES, Accumulator, Lanes, Memory, lanewise, loop
 from partita.arrays.cpu.primitives import lowest_bit
 from partita.backends.numba.couplings import Couplings, copy_block
@@ -91,6 +91,53 @@ def sum_hidden(learner: Learner, statistics: Statistics, n_data: int, columns: C
 
 
 @helper
+def list_rows(statistics: Statistics, word: int, columns: Columns) -> int:
+    """List the rows where each unit of a word is on, and sum their weights.
+
+    A unit that is mostly on lists the rows where it is off instead; those units are returned.
+    """
+    states, offsets, ends = statistics.states, columns.offsets, columns.ends
+    n_rows, n_words = states.shape
+    mostly_on = _tally(columns.bias_gradient, states, word, n_words, statistics.weights, n_rows)
+    for lane in range(LANES):
+        ends[lane] = lane * (len(offsets) // LANES)
+    for row in range(n_rows):
+        bits = states[row, word] ^ mostly_on
+        while bits:
+            own = np.uint64(lowest_bit(bits))
+            offsets[np.uint64(ends[own])] = row * LANES
+            ends[own] += 1
+            bits &= bits - np.uint64(1)
+    return mostly_on
+
+
+@inlined
+def sum_rows(
+    out: np.ndarray,
+    at: int,
+    statistics: Statistics,
+    tile: int,
+    lane: int,
+    mostly_on: int,
+    columns: Columns,
+) -> None:
+    """The plain gradient of one listed unit's weights in a tile."""
+    means, means_at, unit = statistics.means, tile * len(statistics.weights) * LANES, statistics.unit[0]
+    offsets, stop = columns.offsets, columns.ends[lane]
+    start = lane * (len(offsets) // LANES)
+    if mostly_on >> np.uint64(lane) & np.uint64(1):
+        add_rows(
+            out, at, statistics.hidden_gradient, tile * LANES, means, means_at, unit, ALL_BITS,
+            offsets, start, start, stop,
+        )  # fmt: skip
+    else:
+        add_rows(
+            out, at, columns.gradient, LANES, means, means_at, unit, ALL_BITS, offsets, start,
+            None, stop,
+        )  # fmt: skip
+
+
+@helper
 def ascend_word(
     learner: Learner,
     couplings: Couplings,
@@ -100,48 +147,29 @@ def ascend_word(
     columns: Columns,
 ) -> None:
     """Step the weights and the biases of 64 visible units."""
-    states, row_weights, means, units, hidden_gradient, hidden_shifts = statistics
-    offsets, ends, gradient, bias_gradient, shifts, turned = columns
+    hidden_gradient, hidden_shifts = statistics.hidden_gradient, statistics.shifts
+    _, _, gradient, bias_gradient, shifts, turned = columns
     weights, visible_centre, hidden_centre = (
         learner.weights, learner.visible_centre, learner.hidden_centre,
     )  # fmt: skip
     first, second = learner.weight_moments[0], learner.weight_moments[1]
-    n_rows, n_units = len(states), min(LANES, len(visible_centre) - word * LANES)
-    stride, unit = len(offsets) // LANES, units[0]
-    # A unit that is mostly on lists the rows where it is off, and takes those from the whole sum.
-    mostly_on = _tally(bias_gradient, states, word, states.shape[1], row_weights, n_rows)
+    mostly_on = list_rows(statistics, word, columns)
     for lane in range(LANES):
-        ends[lane], shifts[lane] = lane * stride, 0
-    for row in range(n_rows):
-        bits = states[row, word] ^ mostly_on
-        while bits:
-            own = np.uint64(lowest_bit(bits))
-            offsets[np.uint64(ends[own])] = row * LANES
-            ends[own] += 1
-            bits &= bits - np.uint64(1)
+        shifts[lane] = 0
     # A moment that the rule never reads back need not leave the cache.
     keeps_first, keeps_second = rule[_MOMENTUM] != 0, rule[_GAIN] != 0
     (up, down, _, _), idle, largest = couplings, word * LANES * LANES, np.float32(0)
     for tile in range(len(weights)):
-        own_at, means_at = tile * LANES, tile * n_rows * LANES
+        own_at = tile * LANES
         block_at, shifts_at = own_at * weights.shape[1], word * len(hidden_centre) + own_at
         for lane in range(LANES):
             hidden_shifts[np.uint64(shifts_at + lane)] = 0
-        for lane in range(n_units):
-            start, stop, at = lane * stride, ends[lane], block_at + (word * LANES + lane) * LANES
-            if mostly_on >> np.uint64(lane) & np.uint64(1):
-                add_rows(
-                    gradient, 0, hidden_gradient, own_at, means, means_at, unit, ALL_BITS, offsets,
-                    start, start, stop,
-                )  # fmt: skip
-            else:
-                add_rows(
-                    gradient, 0, gradient, LANES, means, means_at, unit, ALL_BITS, offsets, start,
-                    None, stop,
-                )  # fmt: skip
+        for lane in range(min(LANES, len(visible_centre) - word * LANES)):
+            at = block_at + (word * LANES + lane) * LANES
+            sum_rows(gradient, 0, statistics, tile, lane, mostly_on, columns)
             prefetch_row_to_write(up, at)
             prefetch_row_to_write(down, (word * down.shape[1] + own_at + lane) * LANES)
-            shifts[lane] += _ascend_row(
+            shifts[lane] += ascend_row(
                 weights, at, first, at if keeps_first else idle, second,
                 at if keeps_second else idle, gradient, bias_gradient[lane],
                 visible_centre[word * LANES + lane], hidden_gradient, hidden_centre, own_at,
@@ -149,10 +177,18 @@ def ascend_word(
             )  # fmt: skip
         largest = max(largest, copy_block(couplings, weights, tile, word, turned))
     couplings.largest[word] = largest
+    ascend_biases(learner, word, bias_gradient, shifts, rule)
+
+
+@helper
+def ascend_biases(
+    learner: Learner, word: int, gradient: np.ndarray, shifts: np.ndarray, rule: np.ndarray
+) -> None:
+    """Step a word's visible biases, which also give up their ``shifts``."""
     biases, prior, moments = learner.visible_bias, learner.prior, learner.bias_moments
-    for lane in range(n_units):
+    for lane in range(min(LANES, len(prior) - word * LANES)):
         at = word * LANES + lane
-        change = _step_bias(bias_gradient[lane] + prior[at], moments, at, moments.shape[1], rule)
+        change = _step_bias(gradient[lane] + prior[at], moments, at, moments.shape[1], rule)
         biases[at] += change - shifts[lane]
 
 
@@ -199,7 +235,7 @@ def _step_bias(
 
 
 @lanewise(types.float32)
-def _ascend_row(
+def ascend_row(
     weights: Memory,
     at: Lanes,
     first: Memory,

@@ -36,9 +36,8 @@ class TiledLateral(Lateral):
     ) -> tuple[np.ndarray, np.ndarray]:
         tiles, path = self._tiles, (padded(field), padded(self.visible.bias - field))
 
-        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray) -> np.ndarray:
-            n_threads = self.engine.n_threads
-            return pairwise.sweep(words, mask, tiles, *path, betas, random.key(), n_threads)
+        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
+            return pairwise.sweep(words, mask, tiles, *path, betas, keys, self.engine.n_threads)
 
         all_free, most = pack(np.ones((1, len(field)), bool)), _COUPLINGS_PER_CALL // tiles.size
-        return sweep_in_pieces(kernel, states, free, all_free, betas, most)
+        return sweep_in_pieces(kernel, states, free, all_free, betas, random, most)

@@ -11,7 +11,7 @@ from partita.arrays.cpu import lanes
 from partita.arrays.cpu.compiler import helper, kernel
 from partita.arrays.cpu.lanes import LANES, Lanes, Memory, lanewise
 from partita.arrays.cpu.primitives import hashed, lowest_bit
-from partita.backends.numba.gibbs import REFRESH, THREADED_WORK
+from partita.backends.numba.gibbs import REFRESH, THREADED_WORK, chain_key
 from partita.backends.numba.layout import scratch
 from partita.backends.numba.threads import Tasks, claim, finish, run_tasks
 from partita.backends.numba.tiles import ALL_BITS, add_rows
@@ -26,7 +26,7 @@ def sweep(
     base: np.ndarray,
     slope: np.ndarray,
     betas: np.ndarray,
-    key: int,
+    keys: np.ndarray,
     n_threads: int,
 ) -> np.ndarray:
     """Advance packed states in place, and return each chain's log-weight.
@@ -38,7 +38,7 @@ def sweep(
         n_threads = 1
     n_tasks = min(len(states), max(n_threads, -(-len(states) // _BLOCK)))
     log_weights = np.zeros(len(states))
-    run_tasks(_sweep, n_tasks, n_threads, states, free, tiles, base, slope, betas, key, log_weights)
+    run_tasks(_sweep, n_tasks, n_threads, states, free, tiles, base, slope, betas, keys, log_weights)
     return log_weights
 
 
@@ -110,7 +110,7 @@ def _sweep(
     base: np.ndarray,
     slope: np.ndarray,
     betas: np.ndarray,
-    key: int,
+    keys: np.ndarray,
     log_weights: np.ndarray,
 ) -> None:
     width, n_words, one = len(base), states.shape[1], np.uint64(1)
@@ -137,7 +137,7 @@ def _sweep(
                 word_at, tile_at, n_waiting = word * _BLOCK * LANES, word * LANES * width, 0
                 for slot in range(n_chains):
                     chain, at = first + slot, slot * LANES
-                    stream = hashed(hashed(key, chain), step)
+                    stream = hashed(chain_key(keys, chain), step)
                     noise_key, signs = hashed(stream, word), hashed(stream, n_words + word)
                     _draw_thresholds(thresholds, at, base, word * LANES, noise_key, signs)
                     on = _add_and_compare(

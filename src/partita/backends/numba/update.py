@@ -1,7 +1,7 @@
 """Many updates in one call, so that neither Python nor waking a thread comes between them.
 
 An update is a cycle of tasks: load its rows; move and project them in blocks; sum the hidden
-means; step each word of visible units; step the hidden biases.
+means; step each word of visible units, in three phases if the weights have a structure; step the hidden biases.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,13 @@ import numpy as np
 from partita.arrays.cpu.compiler import helper, kernel
 from partita.arrays.cpu.lanes import LANES
 from partita.arrays.cpu.primitives import apply_sigmoid, hashed
-from partita.backends.numba import gradient
+from partita.backends.numba import gradient, structured
 from partita.backends.numba.couplings import Couplings, keep_in_range
 from partita.backends.numba.gibbs import Path, Sites, Workspace, make_workspace, sweep_block
 from partita.backends.numba.gradient import Learner, Statistics
+from partita.backends.numba.jumps import Components, jump_block
 from partita.backends.numba.layout import aligned
+from partita.backends.numba.structured import Structure
 from partita.backends.numba.sums import count_blocks, update_fields
 from partita.backends.numba.threads import Tasks, claim_in_phases, finish, run_tasks
 from partita.backends.numba.tiles import ALL_BITS, LARGEST_INTEGER, store_rows
@@ -48,9 +50,11 @@ def run(
     free: np.ndarray,
     updates: Updates,
     chains: np.ndarray,
+    structure: Structure | None,
+    components: Components | None,
     n_threads: int,
 ) -> np.ndarray:
-    """Apply the updates in place, and return the packed chains."""
+    """Apply the updates in place, and return the packed chains, which jump to any ``components``."""
     (n_updates, size), (n_chains, n_words) = updates.order.shape, chains.shape
     n_rows, n_hidden = size + n_chains, len(learner.hidden_bias)
     width = n_words * LANES + n_hidden
@@ -65,11 +69,11 @@ def run(
         np.empty(n_words * n_hidden, np.float32),
     )
     n_blocks = count_blocks(max(size, n_chains), width, n_threads)
-    cuts = np.cumsum([0, 1, n_blocks, 1, n_words, 1])
+    cuts = np.cumsum([0, 1, n_blocks, 1, *[n_words] * (3 if structure else 1), 1])
     path = Path.at_top(learner.visible_bias, learner.hidden_bias)
     run_tasks(
         _update, n_updates * int(cuts[-1]), n_threads, cuts, np.zeros(cuts[-1], np.int64), learner,
-        couplings, sites, free, path, updates, statistics,
+        couplings, sites, free, path, updates, statistics, structure, components,
     )  # fmt: skip
     return statistics.states[size:]
 
@@ -130,6 +134,8 @@ def _update(
     path: Path,
     updates: Updates,
     statistics: Statistics,
+    structure: Structure | None,
+    components: Components | None,
 ) -> None:
     (n_rows, n_words), size = statistics.states.shape, updates.order.shape[1]
     n_chains, n_blocks, bias = n_rows - size, cuts[2] - cuts[1], learner.hidden_bias
@@ -145,15 +151,27 @@ def _update(
             start, stop = (place - 1) * size // n_blocks, place * size // n_blocks
             _project(statistics, start, stop, learner, key, workspace)
             start, stop = (place - 1) * n_chains // n_blocks, place * n_chains // n_blocks
+            chains, keys = statistics.states[size + start : size + stop], updates.keys[number : number + 1]
+            if components is not None:
+                parameters = learner.weights, learner.visible_bias, bias
+                jump_block(chains, start, free, keys, sites, parameters, components, workspace)
             sweep_block(
-                statistics.states[size + start : size + stop], start, free, sites, couplings, path,
-                updates.betas, key, task >= 0, unused, workspace,
+                chains, start, free, sites, couplings, path, updates.betas, keys, task >= 0, unused,
+                workspace,
             )  # fmt: skip
             _project(statistics, size + start, size + stop, learner, key, workspace)
         elif place < cuts[3]:
             gradient.sum_hidden(learner, statistics, size, columns)
-        elif place < cuts[4]:
-            gradient.ascend_word(learner, couplings, statistics, place - cuts[3], rule, columns)
+        elif place < cuts[-2]:
+            phase, word = divmod(place - cuts[3], n_words)
+            if structure is None:
+                gradient.ascend_word(learner, couplings, statistics, word, rule, columns)
+            elif phase == 0:
+                structured.gather_word(structure, statistics, len(learner.prior), word, columns)
+            elif phase == 1:
+                structured.ascend_blocks(structure, learner, statistics, word, rule, columns)
+            else:
+                structured.finish_word(structure, learner, couplings, word, rule, columns)
         else:
             gradient.ascend_hidden_biases(learner, statistics, rule)
             keep_in_range(couplings, learner.weights, columns.turned)

@@ -10,10 +10,11 @@ from partita.arrays.engine import Random
 from partita.arrays.functions import Array, chunks, row_sums
 from partita.arrays.rows import Batch
 from partita.backends.array.bipartite import Bipartite
-from partita.backends.common import Costs, Parts
+from partita.backends.common import Costs, Mixture, Parts
 from partita.models.layered import exact
 from partita.models.layered.temperatures import Temperatures
 from partita.models.observed import disturbed
+from partita.models.smooth import Smooth
 from partita.models.weights import Dense
 from partita.units.layer import Layer
 
@@ -27,10 +28,10 @@ class Layered:
     climb_slack = 15.0
 
     def __init__(self, backend: Bipartite, structure: Dense | None = None) -> None:
-        self.backend, self.engine, self.structure = backend, backend.engine, structure or Dense()
-        # Fused updates step every weight freely; other structures take just the sweeps.
-        self.updater = backend.updater if type(self.structure) is Dense else None
+        structure = structure or (Smooth(backend.visible) if backend.visible.is_ordered else Dense())
+        self.backend, self.engine, self.structure = backend, backend.engine, structure
         self.visible, self.hidden = backend.visible, backend.hidden
+        self.updater = backend.updater if type(structure) in (Dense, Smooth) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layered, (self.backend, self.structure)
@@ -68,6 +69,9 @@ class Layered:
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
         return self.backend.step(states, random, n_steps, free)
+
+    def jump(self, mixture: Mixture, states: Array, random: Random, free: Array = None) -> Array:
+        return self.backend.jump(mixture, states, random, free)
 
     def ladder(self, states: Array = None) -> Temperatures:
         return Temperatures.resembling(self.backend, states)

@@ -5,6 +5,7 @@ import numpy as np
 from partita.arrays.cpu import noise
 from partita.arrays.engine import Random
 from partita.models.layered.model import Layered
+from partita.models.smooth import Smooth, _E
 from partita.units.layer import Layer
 
 _START_SPREAD = 0.01
@@ -36,6 +37,11 @@ def start_from_data(
         spread = total_variance**-0.5
     elif long_run:
         spread, hidden_table[0] = min(0.25, 1.5 / total_variance), _SPARSE_BIAS
+    if visible.is_ordered:
+        structure = Smooth(visible)
+        weights = to_numpy(structure.matrix(asarray(weights[: structure.basis.blocks[:, 3].sum()])))
+        spread = _E('SP', spread) 
+        hidden_table[0] = _E('HB', -3)
     weights *= spread * np.where(visible.real, variance**-0.5, 1)[:, None]
     narrow = visible.holding(asarray(visible.first_table() * 1e12))
     independent = narrow.resembling(asarray(mean), asarray(variance), 0.5 / max(n_rows, 20))
