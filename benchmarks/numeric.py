@@ -7,7 +7,11 @@ import pandas as pd
 from common import data_dir, header, row, run_parts, timed
 from scipy.stats import norm, rankdata
 from sklearn.datasets import load_sample_images
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+)
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score

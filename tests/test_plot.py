@@ -191,7 +191,7 @@ def test_tables_with_gaps_and_awkward_text_are_drawn_without_a_change_of_style(t
         (lambda: plot.mixing(LogisticRegression()), TypeError, "rows alone"),
         (lambda: plot.learning_curve(random_rbm(4)), ValueError, "no log-likelihoods"),
         (lambda: plot.logo(random_rbm(4), 4), ValueError, "from 0 to 3"),
-        (lambda: plot.logo(random_rbm(4, visible="gaussian"), 0), ValueError, "real"),
+        (lambda: plot.logo(random_rbm(4, visible="gaussian"), 0), ValueError, "hold numbers"),
         (lambda: plot.moments(np.eye(2), np.eye(3)), ValueError, "3 columns"),
     ],
 )

@@ -5,10 +5,11 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse, stats
 from sklearn.datasets import load_digits
 
-from partita import RBM, Diagnostics, Estimate, UnreliableEstimateError
+from partita import RBM, Diagnostics, Estimate, UnreliableEstimateError, plot
 from partita.encoding.encoding import Encoding
 from partita.plot.numeric import Weighted
 from partita.report import measures, verdicts, write_report
@@ -155,8 +156,29 @@ def test_the_baseline_is_a_density_in_the_users_terms():
     training = pd.DataFrame({"kind": list("aabc") * 10, "on": [1, 0, 0, 0] * 10, "size": size})
     rows = pd.DataFrame({"kind": ["a", None], "on": [0, 1], "size": [44.0, np.nan]})
     first = np.log(20.5 / 41.5 * 30.5 / 41) + stats.norm(size.mean(), size.std()).logpdf(44)
-    found = measures.independent_scores(Encoding.infer(training), Weighted.of(training), rows)
-    np.testing.assert_allclose(found, [first, np.log(10.5 / 41)])
+    found = measures.independent_scores(
+        Encoding.infer(training, {"size": "gaussian"}), Weighted.of(training), rows
+    )
+    seen = np.log1p(-0.0024)  # Each of the first two columns keeps 0.1 / 41 for unseen values.
+    np.testing.assert_allclose(found, [first + 2 * seen, np.log(10.5 / 41) + seen])
+
+
+def test_each_numeric_column_gets_a_histogram(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "age": rng.integers(18, 30, 300),
+            "pay": rng.lognormal(size=300),
+            "on": rng.random(300) < 0.5,
+        }
+    )
+    model = RBM(2, n_iter=2, random_state=0).fit(X)
+    write_report(model, X, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert [f'alt="{name}."' in page for name in X] == [True, True, False]
+    shares, edges, _ = plot.histogram(model, X, "age", Figure().subplots()).patches[0].get_data()
+    np.testing.assert_allclose(edges, np.arange(17.5, 30))
+    np.testing.assert_allclose(shares, np.bincount(X.age)[18:] / 300)
 
 
 def test_names_and_labels_stay_text_on_a_self_contained_page(tmp_path):

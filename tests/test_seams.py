@@ -27,7 +27,7 @@ class Smooth(Dense):
     def free(self, matrix):
         return (np.linalg.pinv(BASIS) @ matrix).astype(matrix.dtype)
 
-    def free_gradient(self, gradient):
+    def free_gradient(self, gradient, free):
         return (BASIS.T @ gradient).astype(gradient.dtype)
 
 
@@ -90,7 +90,8 @@ def test_drelu_units_learn_two_wells_where_gaussian_ones_cannot():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(1500, 6)) + 1.5 * rng.choice([-1, 1], (1500, 1))
     double, plain = (
-        RBM(1, hidden=h, random_state=0).fit(rows[:1000]) for h in ("drelu", "gaussian")
+        RBM(1, visible="gaussian", hidden=h, random_state=0).fit(rows[:1000])
+        for h in ("drelu", "gaussian")
     )
     assert double.hidden_shape_[2, 0] < -1
     assert double.score(rows[1000:]) > plain.score(rows[1000:]) + 0.2

@@ -167,7 +167,7 @@ def test_rows_of_zero_weight_are_not_learned():
 
 
 def test_grey_levels_are_drawn_afresh():
-    rbm = RBM(4, n_iter=1500, random_state=0).fit(np.full((20, 4), 0.25))
+    rbm = RBM(4, visible="binary", n_iter=1500, random_state=0).fit(np.full((20, 4), 0.25))
     p = np.exp(truth.log_probabilities(*truth.parameters_of(rbm)))
     np.testing.assert_allclose(p, np.prod(np.where(truth.bits(4), 0.25, 0.75), axis=1), atol=0.02)
 

@@ -197,17 +197,23 @@ def test_training_and_saving(case, tmp_path):
         variance=rbm.variance_,
         hidden_shape=rbm.hidden_shape_,
     )
-    np.testing.assert_allclose(rebuilt.free_energy(rows[:9]), rbm.free_energy(rows[:9]), atol=1e-4)
+    seen = sum(np.log1p(-column.stray) for column in rbm.encoding_.columns)
+    expected = rbm.free_energy(rows[:9]) + seen
+    np.testing.assert_allclose(rebuilt.free_energy(rows[:9]), expected, atol=1e-4)
 
 
-def test_columns_keep_their_scales():
+@pytest.mark.parametrize(("visible", "slack"), [("gaussian", 0.05), ("numeric", 0.15)])
+def test_columns_keep_their_scales(visible, slack):
+    """Each of a numeric column's 50 bins costs about half a nat, over 1,000 rows."""
     spreads = np.array([1e-3, 1, 1e3])
     rows = np.random.default_rng(0).normal(size=(3000, 3)) * spreads + 5 * spreads
-    rbm = RBM(random_state=0).fit(rows[:1000, [0, 1, 2, 2]] * [1, 1, 1, 0] + [0, 0, 0, 7.5])
+    rbm = RBM(visible=visible, random_state=0).fit(
+        rows[:1000, [0, 1, 2, 2]] * [1, 1, 1, 0] + [0, 0, 0, 7.5]
+    )
     assert rbm.sample(4000)[:, :3].std(axis=0) == pytest.approx(spreads, rel=0.1)
-    rbm = RBM(random_state=0).fit(rows[:1000, :2])
+    rbm = RBM(visible=visible, random_state=0).fit(rows[:1000, :2])
     expected = stats.norm(5 * spreads, spreads).logpdf(rows[1000:])[:, :2].sum(axis=1).mean()
-    assert rbm.score(rows[1000:, :2]) == pytest.approx(expected, abs=0.05)
+    assert rbm.score(rows[1000:, :2]) == pytest.approx(expected, abs=slack)
     assert rbm.history_[-1]["training"] == pytest.approx(rbm.score(rows[:1000, :2]), abs=0.05)
 
 
@@ -232,8 +238,9 @@ def test_z_stays_finite():
         "learning_rate": 0.5,
     }
     rbm = RBM.from_weights(np.full((3, 1), 0.5), [0] * 3, [0], **params, random_state=0)
-    rbm.partial_fit(10 * rows[:64])  # One step, which would take the coupling far past 1.
-    assert 0.99 < exact.coupling(rbm._fitted.model.backend)[0].max() < 1
+    rbm.partial_fit(10 * rows[:64])  # One step, which would take plain weights far past 1.
+    assert np.abs(rbm.components_ - 0.5).min() > 0.1
+    assert 0.8 < exact.coupling(rbm._fitted.model.backend)[0].max() < 1
 
 
 def test_samples_hold_one_known_category_a_column():

@@ -50,9 +50,9 @@ def through_json(encoding):
 def test_a_mixed_frame_gets_a_type_per_column(people):
     encoding = Encoding.infer(people)
     assert " ".join(encoding.kinds) == (
-        "ignore ignore categorical binary binary spin categorical gaussian categorical binary"
+        "ignore ignore categorical binary binary spin categorical numeric categorical binary"
     )
-    assert [site.width for site in encoding.sites] == [3, 1, 1, 1, 4, 1, 3, 1]
+    assert [site.width for site in encoding.sites] == [3, 1, 1, 1, 4, 6, 3, 1]
     assert encoding.statistic_names[:4] == ["colour=blue", "colour=green", "colour=red", "vote=y"]
     assert encoding.column_slice("rooms") == slice(6, 10)
     assert encoding.column_labels("size") == ["S", "M", "L"]
@@ -62,7 +62,7 @@ def test_a_mixed_frame_gets_a_type_per_column(people):
 
 @pytest.mark.parametrize("copy", [through_json, lambda e: pickle.loads(pickle.dumps(e))])
 def test_a_frame_comes_back_with_its_labels_and_dtypes(people, copy):
-    encoding = copy(Encoding.infer(people))
+    encoding = copy(Encoding.infer(people, {"height": "gaussian"}))
     statistics = encoding.encode(people)
     decoded = encoding.decode(statistics)
     assert_frame_equal(decoded, people.iloc[:, 2:])
@@ -72,7 +72,7 @@ def test_a_frame_comes_back_with_its_labels_and_dtypes(people, copy):
 
 def test_fill_changes_only_the_gaps(people, rng):
     people.index = people.index[::-1] // 2
-    encoding = Encoding.infer(people)
+    encoding = Encoding.infer(people, {"height": "gaussian"})
     holes = rng.random(people.shape) < 0.2
     gappy = people.mask(holes)
     assert_array_equal(np.isnan(encoding.encode(gappy))[:, :3], holes[:, [2, 2, 2]])
@@ -140,9 +140,9 @@ def test_scale_and_binarize_are_remembered(container, options, expected):
     assert_array_equal(decoded, np.array([[255, 0]], np.uint8), strict=True)
 
 
-def test_whole_arrays_get_one_type(rng):
+def test_images_get_one_type(rng):
     pixels = rng.integers(0, 256, (50, 100)) * (rng.random((50, 100)) < np.linspace(0, 1, 100))
-    assert set(Encoding.infer(pixels).kinds) == {"gaussian"}
+    assert set(Encoding.infer(pixels).kinds[30:]) == {"numeric"}
     assert set(Encoding.infer(pixels // 16).sites) == {Site("categorical", 16)}
     assert set(Encoding.infer(pixels / 255).kinds) == {"binary"}
     assert set(Encoding.infer(np.where(pixels > 99, 1, -1)).kinds) == {"spin"}
@@ -153,7 +153,7 @@ def test_gaussian_columns_are_standardised_with_a_jacobian(rng, monkeypatch):
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 64)
     X = rng.normal(size=(200, 3)) * [1e-3, 1, 1e3] + [1e6, 0, 0]
     X[0, 0] = nan
-    encoding = Encoding.infer(X)
+    encoding = Encoding.infer(X, "gaussian")
     spread = np.nanstd(X, axis=0)
     assert_allclose(encoding.encode(X), (X - np.nanmean(X, axis=0)) / spread, atol=1e-5)
     expected = [-np.log(spread[1:]).sum(), -np.log(spread).sum()]
@@ -162,7 +162,7 @@ def test_gaussian_columns_are_standardised_with_a_jacobian(rng, monkeypatch):
 
 def test_the_variance_floor_follows_the_resolution(rng):
     X = np.c_[rng.integers(0, 40, 500) * 0.5, np.full(500, 2.5)]
-    rounded, constant = Encoding.infer(X).sites
+    rounded, constant = Encoding.infer(X, "gaussian").sites
     assert rounded.min_variance * X[:, 0].var() == pytest.approx(0.5**2 / (2 * np.pi))
     assert constant == Site("gaussian", 1, 1.0)
 
@@ -189,7 +189,7 @@ def test_large_results_are_computed_on_demand(rng, monkeypatch):
 
 def test_means_probabilities_and_given():
     X = pd.DataFrame({"c": ["a", "b", "c"], "s": [-1, 1, 1], "g": [1.5, 2.5, 3.5]})
-    encoding = Encoding.infer(X)
+    encoding = Encoding.infer(X, {"g": "gaussian"})
     means = np.array([[0.2, 0.5, 0.3, 0.75, 0.0]])
     assert encoding.decode_means(means).iloc[0].tolist() == ["b", 0.5, 2.5]
     assert encoding.probabilities(means).iloc[0].to_dict() == {
@@ -205,7 +205,7 @@ def test_overrides():
     X = pd.DataFrame({"a": [0, 1, 1], "b": [1, 2, 3], "c": [1, 2, 1]})
     encoding = Encoding.infer(X, {"a": "categorical", 1: "gaussian"})
     assert encoding.kinds == ["categorical", "gaussian", "binary"]
-    assert Encoding.infer(X, encoding.kinds) == encoding
+    assert Encoding.infer(X, encoding.kinds).sites == encoding.sites
     assert Encoding.infer(X, ["ignore", "auto", "auto"]).encode(X).shape == (3, 4)
 
 
@@ -238,7 +238,7 @@ def test_bad_training_data(X, options, message):
 def test_bad_later_data(people):
     encoding = Encoding.infer(people)
     for changed, message in [
-        (people.assign(colour="y"), "'colour' has the value 'y'"),
+        (people.assign(size="XL"), "'size' has the value 'XL'"),
         (people.assign(height="tall"), "'height' takes numbers.*'tall'"),
         (people.assign(height=np.inf), "infinity in column 'height'"),
         (people.rename(columns={"vote": "v"}), "unseen at fit time:\n- v\n.*missing:\n- vote"),

@@ -41,8 +41,8 @@ def test_case_that_may_matter_needs_a_choice(labels):
         Encoding.infer(frame(labels))
     assert Encoding.infer(frame(labels), "categorical").column_labels("c") == labels
     assert Encoding.infer(frame(pd.Categorical(labels))).column_labels("c") == labels
-    with pytest.raises(ValueError, match="not seen"):
-        Encoding.infer(frame([labels[0], "other"])).encode(frame(labels))
+    found = Encoding.infer(frame([labels[0], "other"])).encode(frame(labels))
+    assert np.isnan(found[1:]).all()  # Unseen, and not taken for the first.
 
 
 def test_a_model_that_holds_two_spellings_keeps_them_apart():
@@ -51,13 +51,13 @@ def test_a_model_that_holds_two_spellings_keeps_them_apart():
     for encoding in (Encoding.from_dict(stored.to_dict()), Encoding.infer(X, "categorical")):
         assert_array_equal(encoding.encode(X), np.eye(3))
         with pytest.raises(ValueError, match="'YES', which was not seen"):
-            encoding.encode(frame(["YES"]))
+            encoding.encode_given(frame(["YES"]))
 
 
 @pytest.mark.parametrize("estimator", [RBM(2, **BRIEF), BoltzmannMachine(**BRIEF)])
 def test_unused_categories_are_scored_but_never_named(estimator, tmp_path):
     wards = pd.Categorical(["east", "west", "secret one", "secret two"])
-    everyone = pd.DataFrame({"ward": wards.repeat(2), "on": [0, 1] * 4})
+    everyone = pd.DataFrame({"ward": wards.repeat(2), "on": [False, True] * 4})
     estimator.fit(everyone.iloc[[0, 1, 2, 3, 3] * 8]).save(tmp_path / "m.npz")
     assert b"secret" not in (tmp_path / "m.npz").read_bytes()
     model = partita.load(tmp_path / "m.npz")
@@ -124,7 +124,10 @@ def test_large_integer_labels_are_exact(dtype, first, tmp_path):
     ],
 )
 def test_fill_keeps_the_dtype_of_the_query(trained, dtype, expected):
-    encoding, query = Encoding.infer(frame(trained)), frame(pd.array([1, None]).astype(dtype))
+    encoding, query = (
+        Encoding.infer(frame(trained), "categorical"),
+        frame(pd.array([1, None]).astype(dtype)),
+    )
     filled = encoding.fill(query, encoding.encode(frame(trained))[1:])
     assert (filled.c.dtype, filled.c.tolist()) == (query.c.dtype, [query.c[0], expected])
 

@@ -84,7 +84,10 @@ class RowRandom(Random):
 
 def _hashed(seeds: np.ndarray, count: int) -> np.ndarray:
     """The first outputs of SplitMix64 from each seed."""
-    bits = seeds.view(np.uint64)[:, None] + np.arange(1, count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    bits = (
+        seeds.view(np.uint64)[:, None]
+        + np.arange(1, count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    )
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return bits ^ (bits >> 31)

@@ -1,7 +1,7 @@
 """Independent pieces of work as joblib tasks, so that a cluster can run them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -30,3 +30,15 @@ def blocks(n_chains: int, cost: float) -> list[slice]:
     """Split chains into tasks by their count and cost alone, so any cluster gives one result."""
     n_tasks = int(np.clip(min(n_chains // _FEWEST_CHAINS, cost / _TASK_COST), 1, _MOST_TASKS))
     return [slice(n * n_chains // n_tasks, (n + 1) * n_chains // n_tasks) for n in range(n_tasks)]
+
+
+def one_thread() -> Any:
+    """The order in which BLAS and k-means add depends on their threads, which a seed must not."""
+    return _thread_pools().limit(limits=1)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -49,7 +49,9 @@ class Basis(NamedTuple):
         """From each block's orthogonal curves, of shape (n_curves, width)."""
         counts, widths = np.array([block.shape for block in blocks]).T
         starts = [np.cumsum(sizes) - sizes for sizes in (widths, counts, widths * counts)]
-        inverses = [block / (np.square(block).sum(axis=1, keepdims=True) + 1e-30) for block in blocks]
+        inverses = [
+            block / (np.square(block).sum(axis=1, keepdims=True) + 1e-30) for block in blocks
+        ]
         flat = (np.concatenate(part, axis=None, dtype=np.float32) for part in (blocks, inverses))
         return cls(np.c_[starts[0], widths, starts[1], counts, starts[2]], *flat)
 

@@ -25,8 +25,8 @@ class Hyperparameters:
     visible: Annotated[
         list[str] | None,
         option(
-            "auto, binary, spin, categorical, gaussian or ignore, for all columns or for one. "
-            "Repeatable.",
+            "auto, binary, spin, categorical, numeric, gaussian or ignore, for all columns or for "
+            "one. Repeatable.",
             "[COLUMN=]TYPE",
         ),
     ] = None

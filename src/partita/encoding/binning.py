@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,30 +14,29 @@ FEWEST_IN_BIN = 5
 _MOST_STATISTICS, _FEWEST_BINS, _MOST_BINS = 4096, 8, 96
 _STANDS_OUT, _VOID = 3.0, 12.0  # Times its neighbours: an exact value's count; an empty stretch.
 _TILTS = np.arange(-200, 201) / 10
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
 
 
 def bin_count(n_rows: float, n_columns: int) -> int:
     """More rows support finer bins; more columns must share the work."""
     most = np.clip(_MOST_STATISTICS / n_columns, _FEWEST_BINS, _MOST_BINS)
-    return int(max(1, min(most, _E("BINS", 3.2) * n_rows ** (1 / 3), n_rows / (2 * FEWEST_IN_BIN))))
+    return int(max(1, min(most, 5 * n_rows ** (1 / 3), n_rows / (2 * FEWEST_IN_BIN))))
 
 
-def bins_for(values: np.ndarray, counts: np.ndarray, n_bins: int) -> Bins:
-    """About ``n_bins`` bins for these known values, which repeat ``counts`` times."""
-    precision = float(np.finfo(values.dtype if values.dtype.kind == "f" else float).eps)
-    distinct, which = np.unique(values.astype(float), return_inverse=True)
+def bins_for(distinct: np.ndarray, counts: np.ndarray, n_bins: int) -> Bins:
+    """About ``n_bins`` bins for these sorted values, which occur ``counts`` times."""
+    precision = float(np.finfo(distinct.dtype if distinct.dtype.kind == "f" else float).eps)
+    distinct, which = np.unique(distinct.astype(float), return_inverse=True)
     counts, grid = np.bincount(which, counts), Bins((), (), (), (), (), *_grid(distinct, precision))
     is_exact, half = _exact_values(grid, distinct, counts, n_bins), 0.5 * bool(grid.step)
-    cuts = np.interp(np.arange(1, n_bins) / n_bins, positions(distinct, counts / counts.sum()), distinct)
+    rim = float(np.clip(FEWEST_IN_BIN / counts.sum(), 5e-4, 0.25))
+    cuts = np.interp(np.arange(1, n_bins) / n_bins, positions(distinct, counts, rim), distinct)
     ends = [(place - half, place + half) for place in grid.places(distinct[is_exact])]
     for run in _runs(distinct, counts, is_exact):
         low, high = (_edge(grid, distinct, counts, is_exact, run, side) for side in (-1, 1))
         ends += pairwise([low, *_inner_edges(grid, distinct[run], counts[run], cuts), high])
     lows, highs = np.array(sorted(ends)).T.tolist()
-    zeros = (0.0,) * len(lows)
-    return _shaped(Bins(tuple(lows), tuple(highs), *[zeros] * 3, grid.step, grid.origin), distinct, counts)
+    blank: Any = dict.fromkeys(("tilts", "spills", "shares"), (0.0,) * len(lows))
+    return _shaped(replace(grid, lows=tuple(lows), highs=tuple(highs), **blank), distinct, counts)
 
 
 def _grid(distinct: np.ndarray, precision: float) -> tuple[float, float]:
@@ -85,7 +85,12 @@ def _runs(distinct: np.ndarray, counts: np.ndarray, is_exact: np.ndarray) -> Ite
 
 
 def _edge(
-    grid: Bins, distinct: np.ndarray, counts: np.ndarray, is_exact: np.ndarray, run: slice, side: int
+    grid: Bins,
+    distinct: np.ndarray,
+    counts: np.ndarray,
+    is_exact: np.ndarray,
+    run: slice,
+    side: int,
 ) -> float:
     """A run's upper or lower end: a round number as far out as its last ten rows suggest."""
     values, depths = side * distinct[run][::-side], np.cumsum(counts[run][::-side])
@@ -98,7 +103,11 @@ def _edge(
         end = _roundest(min(values[0], far), min(values[0], far) + scale)
     place = float(grid.places(np.array(side * end))) * side
     # On a grid the round number is left out, unless a row holds it: prices stay above 0.
-    edge = place + half if end <= values[0] else max(place - half, side * grid.places(side * values[0]) + half)
+    edge = (
+        place + half
+        if end <= values[0]
+        else max(place - half, side * grid.places(side * values[0]) + half)
+    )
     if 0 <= (beside := run.stop if side > 0 else run.start - 1) < len(distinct):
         own, other = side * grid.places(np.array([side * values[0], distinct[beside]]))
         if is_exact[beside]:
@@ -109,12 +118,16 @@ def _edge(
     return float(side * edge)
 
 
-def _inner_edges(grid: Bins, values: np.ndarray, counts: np.ndarray, cuts: np.ndarray) -> list[float]:
+def _inner_edges(
+    grid: Bins, values: np.ndarray, counts: np.ndarray, cuts: np.ndarray
+) -> list[float]:
     """The cuts that fall in a run, moved to round numbers, less those that leave too few rows."""
     cuts = np.unique(cuts[(cuts > values[0]) & (cuts < values[-1])])
     gaps = np.diff(np.r_[values[0], cuts, values[-1]])
     reaches = 0.2 * np.minimum(gaps[:-1], gaps[1:])
-    cuts = np.array([_roundest(cut - reach, cut + reach) for cut, reach in zip(cuts, reaches)])
+    cuts = np.array(
+        [_roundest(cut - reach, cut + reach) for cut, reach in zip(cuts, reaches, strict=True)]
+    )
     cuts = grid.places(cuts) - 0.5 * bool(grid.step)
     below = np.r_[0, np.cumsum(counts)][np.searchsorted(grid.places(values), cuts)]
     edges, done, total = [], 0.0, counts.sum()
@@ -130,7 +143,9 @@ def _roundest(low: float, high: float) -> float:
         return min(max(0.0, low), high)
     for power in count(math.ceil(math.log10(max(-low, high))), -1):
         for unit in (10.0**power, 10.0**power / 2):
-            if (number := float(f"{math.ceil(low / unit) * unit:.15g}")) <= high or unit < 1e-14 * abs(high):
+            if (
+                number := float(f"{math.ceil(low / unit) * unit:.15g}")
+            ) <= high or unit < 1e-14 * abs(high):
                 return min(max(number, low), high)
     raise AssertionError
 
@@ -142,11 +157,20 @@ def _shaped(bins: Bins, distinct: np.ndarray, counts: np.ndarray) -> Bins:
     inside = counts * ((lows <= places) & (places <= highs))
     offsets = (places - lows) / np.where(highs > lows, highs - lows, 1) - 0.5
     sizes, n_inside, sums = (
-        np.bincount(which, terms, len(bins)) for terms in (counts, inside, inside * offsets.clip(-1, 1))
+        np.bincount(which, terms, len(bins))
+        for terms in (counts, inside, inside * offsets.clip(-1, 1))
     )
     leans = sums / np.maximum(n_inside, 1) * ~bins.is_exact
     leans *= np.maximum(0, 1 - 2 / (12 * n_inside * leans**2 + 1e-9))
     tilts = np.interp(0.5 + leans.clip(-0.4, 0.4), mean_place(_TILTS), _TILTS)
     spills, shares = (sizes - n_inside + 0.2) / (sizes + 1), np.maximum(sizes, 1) / sizes.sum()
-    spills, shares = (tuple(float(f"{x:.2g}") for x in part) for part in (spills.clip(0, 0.9), shares))
-    return replace(bins, tilts=tuple((tilts.round(1) + 0.0).tolist()), spills=spills, shares=shares)
+    return replace(
+        bins,
+        tilts=_rounded(tilts.round(1)),
+        spills=_rounded(spills.clip(0, 0.9)),
+        shares=_rounded(shares),
+    )
+
+
+def _rounded(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple(float(f"{number:.2g}") + 0.0 for number in numbers)

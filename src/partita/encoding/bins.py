@@ -10,9 +10,7 @@ from scipy.special import exprel, ndtri
 
 from partita.units.site import Levels
 
-_RIM = 0.0025
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
+_RIM, _TRIMMED = 0.0025, 0.05
 
 
 @dataclass(frozen=True)
@@ -78,14 +76,15 @@ class Bins:
 
     @cached_property
     def levels(self) -> Levels:
-        places, means = positions(self.means, self._table[4]), self.means
-        values = means / (np.abs(means).max() or 1)
-        return Levels(tuple(places), tuple(values), self.shares, tuple(self.is_exact))
+        places = positions(self.means, self._table[4])
+        return Levels(tuple(places), self.shares)
 
     @property
     def names(self) -> list[str]:
         half = 0.5 * bool(self.step)
-        ends = zip(self._values(self._table[0] + half), self._values(self._table[1] - half))
+        ends = zip(
+            self._values(self._table[0] + half), self._values(self._table[1] - half), strict=True
+        )
         return [f"{low:.12g}" if low == high else f"{low:.12g}..{high:.12g}" for low, high in ends]
 
     def places(self, values: np.ndarray) -> np.ndarray:
@@ -126,9 +125,15 @@ class Bins:
         return self._values(low + (high - low) * np.log1p(uniform * np.expm1(tilt)) / tilt)
 
     def best_guesses(self, chances: np.ndarray) -> np.ndarray:
-        """An exact value that is likelier than not, or else the possible one nearest the mean."""
+        """An exact value that is likelier than not, or else the possible one nearest the mean.
+
+        The mean leaves out the farthest 5% on each side, or a remote chance of a huge value
+        would carry the guess to where the row is unlikely to be.
+        """
         half, likeliest = 0.5 * bool(self.step), chances.argmax(axis=1)
-        means = np.einsum("rb,b->r", chances, self.means)
+        running = np.cumsum(chances, axis=1).clip(_TRIMMED, 1 - _TRIMMED)
+        kept = np.diff(running, axis=1, prepend=_TRIMMED) / (1 - 2 * _TRIMMED)
+        means = np.einsum("rb,b->r", kept, self.means)
         is_sure = self.is_exact[likeliest] & (chances.max(axis=1) > 0.5)
         low, high = self._table[:2, self.codes(means).astype(int)]
         nearest = self._values(np.clip(self.places(means), low + half, high - half))
@@ -143,13 +148,13 @@ class Bins:
         return values if digits is None else np.where(snap, values.round(digits) + 0.0, values)
 
 
-def positions(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Where sorted values lie from 0 to 1: by rank, but with more room for the tails."""
+def positions(values: np.ndarray, shares: np.ndarray, rim: float = _RIM) -> np.ndarray:
+    """Where sorted values lie from 0 to 1: by rank, with more room for the tails up to ``rim``."""
     ranks = (np.cumsum(shares) - shares / 2) / shares.sum()
-    scores = ndtri(np.clip(ranks, _RIM, 1 - _RIM))
-    sizes = np.clip(values, *np.interp([_RIM, 1 - _RIM], ranks, values))
+    scores = ndtri(np.clip(ranks, rim, 1 - rim))
+    sizes = np.clip(values, *np.interp([rim, 1 - rim], ranks, values))
     parts = [(part - part[0]) / (part[-1] - part[0] or 1) for part in (ranks, scores, sizes)]
-    return np.average(parts, axis=0, weights=(_E("WR", 0.5), _E("WS", 0.25), _E("WV", 0.25)))
+    return np.average(parts, axis=0, weights=(2, 1, 1))
 
 
 def _fits(number: float, digits: int) -> bool:

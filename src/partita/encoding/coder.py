@@ -9,7 +9,7 @@ import pandas as pd
 
 from partita.encoding import unseen
 from partita.encoding.column import INEXACT, Column, label_key, plain_label
-from partita.encoding.inference import range_error
+from partita.encoding.numbers import range_error
 from partita.encoding.spelling import spellings_of, word_key
 from partita.encoding.tables import Selection, Table, as_floats, cells
 
@@ -86,7 +86,9 @@ class Coder:
         if self.center[self.unlabelled].any() or (self.spread[self.unlabelled] != 1).any():
             codes = values - self.center[self.unlabelled]
             codes /= self.spread[self.unlabelled]
-        for place, own in zip(np.searchsorted(self.unlabelled, list(self.bins)), self.bins.values(), strict=True):
+        for place, own in zip(
+            np.searchsorted(self.unlabelled, list(self.bins)), self.bins.values(), strict=True
+        ):
             codes[:, place] = own.codes(values[:, place])
         if not binary.any():
             return codes
@@ -148,10 +150,10 @@ class Coder:
         self, X: Table, positions: np.ndarray, rows: Selection, codes: np.ndarray
     ) -> None:
         for j, values, _ in self._unseen(X, positions, rows, codes):
-            if len(values) > max(_TELLING_ROWS, np.count_nonzero(~np.isnan(codes[:, j]))):
+            if len(values) > max(_TELLING_ROWS, int(np.isfinite(codes[:, j]).sum())):
                 warnings.warn(
-                    f"Most values in column {self.titles[j]!r}, such as {plain_label(values[0])!r}, "
-                    "were not seen in training, and say nothing about their rows.",
+                    f"Most values in column {self.titles[j]!r} were not seen in training, such as "
+                    f"{plain_label(values[0])!r}. They say nothing about their rows.",
                     unseen.UnseenValuesWarning,
                     stacklevel=2,
                 )

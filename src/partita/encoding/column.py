@@ -42,7 +42,11 @@ class Column(NamedTuple):
     @property
     def site(self) -> Site:
         if self.kind in ("categorical", "numeric"):
-            return Site("categorical", len(self.bins or self.labels), levels=self.bins and self.bins.levels)
+            return Site(
+                "categorical",
+                len(self.bins or self.labels),
+                levels=self.bins.levels if self.bins else None,
+            )
         if self.kind == "gaussian":
             return Site("gaussian", 1, self.min_variance)
         return Site("binary")

@@ -14,6 +14,7 @@ from partita.encoding.hdf5 import DatasetReader
 
 Table = Any
 Selection = slice | np.ndarray
+_CELLS_PER_PASS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,23 @@ def cells(
     if columns is None or np.array_equal(columns, np.arange(block.shape[1])):
         return block
     return block.take(columns, axis=1)
+
+
+def whole_columns(X: Table, positions: np.ndarray) -> Iterator[tuple[int, pd.Series]]:
+    """Yield these columns with their positions, each in its own dtype."""
+    if isinstance(X, pd.DataFrame):
+        yield from ((j, X.iloc[:, j]) for j in positions.tolist())
+        return
+    for part in chunks(len(positions), X.shape[0], _CELLS_PER_PASS):
+        source, some = (X[:, positions[part]], None) if sparse.issparse(X) else (X, positions[part])
+        block = np.vstack([cells(source, rows, some) for rows in chunks(*source.shape)])
+        block = block.astype(block.dtype.newbyteorder("="), copy=False)
+        yield from zip(positions[part].tolist(), map(pd.Series, block.T), strict=True)
+
+
+def known_numbers(series: pd.Series) -> np.ndarray:
+    known = series.dropna().infer_objects().to_numpy()
+    return known.astype(float) if known.dtype == object else known
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:

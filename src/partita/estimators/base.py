@@ -59,7 +59,7 @@ class Estimator(Parameters):
     def _may_group_columns(self) -> bool:
         return False
 
-    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+    def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
         """The user's settings, with any that this kind of model adds for ``fit``."""
         return asked
 
@@ -208,22 +208,9 @@ class Estimator(Parameters):
         return_diagnostics : bool
             Also return the ``Diagnostics`` of the chains.
         """
-        require("n_samples", n_samples, COUNT)
-        fitted, random = self._ready, self._random_for(random_state)
-        require_memory((n_samples, fitted.model.visible.size), 16, "The samples")
-        if given is None:
-            states, diagnostics = fitted.draw(n_samples, random)
-        else:
-            state, free = split_gaps(fitted.encoding.encode_given(given))
-            if len(state) != 1:
-                raise ValueError(f"given must be one row, not {len(state)}; impute takes many.")
-            states, diagnostics = np.repeat(state, n_samples, axis=0), Diagnostics("exact")
-            if free is not None:
-                solver = replace(fitted.gaps(state, free)[2].clamp(0).solver, scale=1.0)
-                states[:, free[0]], diagnostics = solver.draw(n_samples, random)
-        if not diagnostics.reliable:
-            warnings.warn(str(diagnostics), MixingWarning, stacklevel=2)
-        samples = fitted.encoding.decode(states, random.host, given)
+        random = self._random_for(random_state)
+        states, diagnostics = self._drawn_states(n_samples, given, random)
+        samples = self.encoding_.decode(states, random.host, given)
         return (samples, diagnostics) if return_diagnostics else samples
 
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
@@ -333,10 +320,32 @@ class Estimator(Parameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
+    def _drawn_states(
+        self, count: int, given: Any, random: Random
+    ) -> tuple[np.ndarray, Diagnostics]:
+        require("n_samples", count, COUNT)
+        fitted = self._ready
+        require_memory((count, fitted.model.visible.size), 16, "The samples")
+        if given is None:
+            states, diagnostics = fitted.draw(count, random)
+        else:
+            state, free = split_gaps(fitted.encoding.encode_given(given))
+            if len(state) != 1:
+                raise ValueError(f"given must be one row, not {len(state)}; impute takes many.")
+            states, diagnostics = np.repeat(state, count, axis=0), Diagnostics("exact")
+            if free is not None:
+                solver = replace(fitted.gaps(state, free)[2].clamp(0).solver, scale=1.0)
+                states[:, free[0]], diagnostics = solver.draw(count, random)
+        if not diagnostics.reliable:
+            warnings.warn(str(diagnostics), MixingWarning, stacklevel=3)
+        return states, diagnostics
+
     def _complete_rows(self, X: Any, verb: str) -> Any:
         matrix = self._encode(X)
         if Rows(matrix, self._ready.model.visible.binary).has_gaps:
-            raise ValueError(f"{verb} needs complete rows, but the input contains NaN or unseen values: use impute.")
+            raise ValueError(
+                f"{verb} needs complete rows, but the input contains NaN or unseen values."
+            )
         return matrix
 
     def _pseudo_likelihood(self, X: Any, of_states: Callable[[Any], Any]) -> np.ndarray:

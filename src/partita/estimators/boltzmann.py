@@ -112,7 +112,7 @@ class BoltzmannMachine(parameters.TableParameters, Estimator):
     def _infer_encoding(self, X: Any, **options: Any) -> Encoding:
         return _two_valued(super()._infer_encoding(X, **options))
 
-    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+    def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
         is_unset = not asked.keys() & {"method", "k", "n_chains"}
         if is_unset and rows.width <= _MOST_EXACT_COLUMNS and not rows.has_gaps:
             batch = {} if "n_iter" in asked else {"batch_size": _EXACT_BATCH}

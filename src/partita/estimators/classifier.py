@@ -134,10 +134,10 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         """Equilibrium draws of (X, y), or of X given one ``label``."""
         check_is_fitted(self)
         given = None if label is None else {self._label_key: int(self._codes([label])[0])}
-        rows = self._joint.sample(n_samples, given=given, random_state=random_state)
-        states = np.asarray(self._joint.encoding_.encode(rows))
+        random = self._joint._random_for(random_state)
+        states = self._joint._drawn_states(n_samples, given, random)[0]
         features, labels = np.split(states, [-len(self.classes_)], axis=1)
-        return self._features.decode(features), self.classes_[labels.argmax(axis=1)]
+        return self._features.decode(features, random.host), self.classes_[labels.argmax(axis=1)]
 
     def impute(self, X: Any, y: Any = None) -> Any:
         """A copy of ``X`` with its missing cells filled, given the labels if there are any."""

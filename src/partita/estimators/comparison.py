@@ -39,7 +39,12 @@ def _measures(encoding: Encoding, by_name: bool) -> dict[Any, str]:
     """What a likelihood measures of each modelled column."""
     measures, scale = {}, encoding.scale or 1
     for place, column in enumerate(encoding.columns):
-        measure = "densities" if column.kind == "gaussian" else "probabilities"
+        # On whole numbers, a numeric column's density is its probability.
+        is_whole = (
+            column.bins and column.bins.step > 0 == column.bins.step % 1 == column.bins.origin % 1
+        )
+        is_density = column.kind == "gaussian" or (column.bins and not is_whole)
+        measure = "densities" if is_density else "probabilities"
         if column.kind == "binary" and not column.labels and encoding.binarize is not None:
             threshold = encoding.binarize * scale
             measure += "" if scale == 1 and threshold == 0.5 else f" of exceeding {threshold:g}"

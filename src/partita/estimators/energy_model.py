@@ -199,7 +199,7 @@ class EnergyModel(Estimator):
         )
         return replace(encoding, columns=tuple(columns))
 
-    def _adjusted(self, asked: dict[str, Any], rows: Rows) -> dict[str, Any]:
+    def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
         return asked | {"effort": _EFFORT * asked["effort"]}
 
     def _start_model(

@@ -73,7 +73,7 @@ def fit(
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
-        asked = estimator._adjusted(asked, split.everything)
+        asked = estimator._adjusted(asked, encoding, split.everything)
         run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
             saved.notes["groups"], run = encoding.groups, saved.restored(run, run.trainer.model)

@@ -20,7 +20,7 @@ from partita.estimators.base import Estimator, note_features
 from partita.estimators.terms import Terms
 from partita.models.layered import exact
 from partita.models.layered.model import Layered
-from partita.models.layered.start import start_from_data
+from partita.models.layered.start import start_from_data, start_from_factors
 from partita.training import rules
 from partita.units.layer import Layer
 from partita.units.site import Site
@@ -54,7 +54,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         Show progress on stderr.
     random_state : int, generator or None
     visible : str, list or dict
-        "auto", "binary", "spin", "categorical" or "gaussian", for all columns or for each.
+        "auto", "binary", "spin", "categorical", "numeric" or "gaussian", for all or each column.
     hidden : {"binary", "spin", "gaussian", "relu", "drelu"}
     method : {"auto", "cd", "pcd", "replay", "pt", "ptt", "exact"}
         The negative phase: contrastive divergence, persistent chains, a replay buffer,
@@ -88,7 +88,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_statistics)
-        W transposed. A categorical column has one statistic a label.
+        W transposed. A column has one statistic a label, or a bin if it is numeric.
     intercept_visible_, intercept_hidden_ : ndarray
         b and c, in the plain, uncentred parametrisation.
     variance_ : ndarray of shape (n_statistics,)
@@ -246,6 +246,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         backend, encoding = self._discrete("mutation_effects"), self.encoding_
         if encoding.groups:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
+        if "numeric" in encoding.kinds:
+            raise ValueError('mutation_effects needs labels: fit with visible="categorical".')
         state = encoding.encode_given(list(sequence) if isinstance(sequence, str) else sequence)
         if len(state) != 1 or np.isnan(state).any():
             raise ValueError("mutation_effects takes one sequence, with no missing value.")
@@ -303,15 +305,22 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         )
         return Layer(encoding.sites, engine), Layer([site] * n_hidden, engine)
 
+    def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
+        """A run that starts from factor analysis has only to polish it, unless there are gaps."""
+        is_solved = exact.is_normal(*self._layers(encoding, 1, self.hidden)) and not rows.has_gaps
+        return asked | {"pace": 0.05} if is_solved and "n_iter" not in asked else asked
+
     def _start_model(
         self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Layered:
         n_hidden = self.n_components
         if isinstance(n_hidden, str):
             visible, unit = self._layers(encoding, 1, self.hidden)
-            n_hidden = rules.hidden_size(rows, asked, visible.is_discrete, unit.is_discrete)
+            n_hidden = rules.hidden_size(rows, asked, visible, unit.is_discrete)
         require_memory((rows.width, n_hidden), _BYTES_PER_WEIGHT, "Training this model")
         layers, is_long = self._layers(encoding, n_hidden, self.hidden), "n_iter" not in asked
+        if is_long and exact.is_normal(*layers):
+            return start_from_factors(*layers, rows, random)
         return start_from_data(*layers, rows.moments, rows.effective_size, is_long, random)
 
     def _model_arrays(self) -> dict[str, np.ndarray]:

@@ -83,7 +83,9 @@ def _masses(fitted: Fitted, states: Any, free: Any, out: np.ndarray | None = Non
         rows, which, gaps = fitted.gaps(states, free)
         found = gaps.log_masses()
         for unsettled in (each for each in found if not each.reliable):
-            raise UnreliableEstimateError(unsettled, -math.inf, math.inf, "The sum over a row's gaps")
+            raise UnreliableEstimateError(
+                unsettled, -math.inf, math.inf, "The sum over a row's gaps"
+            )
         masses[:, rows] = np.array([(each.value, each.stderr) for each in found])[which].T
     return masses
 

@@ -121,4 +121,4 @@ class Solvable(Model, Protocol):
 
 
 class Trainable(Learnable, Solvable, Protocol):
-    """What a self-tuning run takes."""
+    """What a self-tuning run takes. With ordered sites it has a ``backend`` that can ``jump``."""

@@ -1,4 +1,4 @@
-"""Structures of weights: linear maps from free parameters to the matrix, with their penalties.
+"""Structures of weights: maps from free parameters to the matrix, with their penalties.
 
 A model holds the plain matrix, and the optimiser steps in the free parameters.
 """
@@ -22,9 +22,17 @@ class Dense:
         """The inverse of ``matrix``."""
         return matrix
 
-    def free_gradient(self, gradient: Array) -> Array:
-        """From the gradient for the matrix."""
+    def free_gradient(self, gradient: Array, free: Array) -> Array:
+        """From the gradient for the matrix, at these parameters."""
         return gradient
+
+    def change(self, step: Array, free: Array, matrix: Array) -> Array:
+        """What a step from these parameters adds to their matrix."""
+        return self.matrix(step)
+
+    def rescaled(self, matrix: Array, factors: Array) -> Array:
+        """The matrix once each real column's free parameters are multiplied by its factor."""
+        return matrix * factors[:, None]
 
     def penalised(self, rule: Rule, gradient: Array, free: Array) -> Array:
         """The gradient less that of l1 |w| + l2 w**2 / 2."""
@@ -45,5 +53,5 @@ class Symmetric(Dense):
     def free(self, matrix: Array) -> Array:
         return namespace(matrix).triu(matrix, k=1)
 
-    def free_gradient(self, gradient: Array) -> Array:
+    def free_gradient(self, gradient: Array, free: Array) -> Array:
         return self.free(gradient)

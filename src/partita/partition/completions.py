@@ -32,7 +32,10 @@ class Completions:
     def __init__(self, model: Model, known: np.ndarray, free: np.ndarray) -> None:
         self.model, self.known = model, known
         self.owners, self.cells = _listed(model.visible, free)
-        self.starts, self.states = np.searchsorted(self.owners, range(len(known))), known[self.owners]
+        self.starts, self.states = (
+            np.searchsorted(self.owners, range(len(known))),
+            known[self.owners],
+        )
         for cells in self.cells:
             which = np.flatnonzero(cells >= 0)
             self.states[which, cells[which]] = 1
@@ -46,7 +49,9 @@ class Completions:
         means = self.known.astype(np.float64)
         for cells in self.cells:
             places = self.owners * means.shape[1] + np.maximum(cells, 0)
-            means += np.bincount(places, self.chances * (cells >= 0), means.size).reshape(means.shape)
+            means += np.bincount(places, self.chances * (cells >= 0), means.size).reshape(
+                means.shape
+            )
         return means
 
     def hidden_means(self) -> np.ndarray:
@@ -56,7 +61,10 @@ class Completions:
 
     def draws(self, counts: np.ndarray, random: Random) -> list[np.ndarray]:
         """Whole rows, ``counts[n]`` for row n."""
-        rows, ends = np.repeat(np.arange(len(counts)), counts), np.r_[self.starts[1:], len(self.owners)]
+        rows, ends = (
+            np.repeat(np.arange(len(counts)), counts),
+            np.r_[self.starts[1:], len(self.owners)],
+        )
         chosen = np.searchsorted(np.cumsum(self.chances), rows + random.host.random(len(rows)))
         chosen = np.clip(chosen, self.starts[rows], ends[rows] - 1)
         return np.split(self.states[chosen], np.cumsum(counts)[:-1])

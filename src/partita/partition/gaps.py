@@ -50,9 +50,11 @@ class Gaps:
             is_done[rows] = True
         for rows, chains, total in self._mixed(np.flatnonzero(~is_done), 0):
             n_more = _DRAWS * (repeats - (not hidden))
-            total = sum((chains.advance().sums(hidden) for _ in range(n_more)), 0 if hidden else total)
+            total = sum(
+                (chains.advance().sums(hidden) for _ in range(n_more)), 0 if hidden else total
+            )
             means[rows], is_done[rows] = total / (_CHAINS * _DRAWS * repeats), True
-        for row in np.flatnonzero(~is_done):
+        for row in np.flatnonzero(~is_done).tolist():
             means[row] = self.clamp(row).hidden_mean() if hidden else self.clamp(row).mean()
         return means if hidden else np.where(self.free, means, self.states)
 
@@ -80,13 +82,15 @@ class Gaps:
         counts = count_completions(self.model.visible, self.free)
         few = np.flatnonzero(counts * self.model.costs.sweep <= _LISTING_COST)
         for group in in_groups(counts[few], self.model.costs.row_size) if len(few) else ():
-            yield few[group], Completions(self.model, self.states[few[group]], self.free[few[group]])
+            yield (
+                few[group],
+                Completions(self.model, self.states[few[group]], self.free[few[group]]),
+            )
 
     def _mixed(self, rows: np.ndarray, salt: int) -> Iterator[tuple[np.ndarray, "Chains", Any]]:
         """The rows whose chains come to agree, with those chains and the sum of their draws."""
         model, layer = self.model, self.model.visible
-        # A small model is solved exactly, and a custom one's moves take no seed for each chain.
-        if not len(rows) or model.costs.exact_mean <= EXACT_COST or not hasattr(model, "backend"):
+        if not len(rows) or not _suits_chains(model):
             return
         starts, mixture = self._starts(), None
         if layer.is_ordered and layer.is_discrete and len(self.modes):
@@ -95,8 +99,12 @@ class Gaps:
             left = rows[part]
             seeds = np.array([seed_of_row(self.states[row], self.free[row]) ^ salt for row in left])
             free = np.repeat(self.free[left], _CHAINS, axis=0)
-            states = np.where(self.free[left, None], starts, self.states[left, None]).reshape(free.shape)
-            chains = Chains(model, mixture, states, free, RowRandom.of(model.engine, seeds, _CHAINS), 0)
+            states = np.where(self.free[left, None], starts, self.states[left, None]).reshape(
+                free.shape
+            )
+            chains = Chains(
+                model, mixture, states, free, RowRandom.of(model.engine, seeds, _CHAINS), 0
+            )
             for stride in _STRIDES:
                 chains.stride = stride
                 totals, is_mixed = chains.probe()
@@ -116,6 +124,13 @@ class Gaps:
             known = model.ladder().draw_base(_CHAINS // 2, random)
         starts = model.engine.on_host(model.engine.joined([known, model.scatter(known, random)]))
         return starts.astype(self.states.dtype)
+
+
+def _suits_chains(model: Any) -> bool:
+    """Not if it is solved exactly, if its moves take no seed a chain, or if real layers crawl."""
+    if model.costs.exact_mean <= EXACT_COST or not hasattr(model, "backend"):
+        return False
+    return model.visible.is_discrete or model.hidden.is_discrete
 
 
 @dataclass
@@ -138,8 +153,12 @@ class Chains:
         n_steps = n_strides * self.stride
         for _ in range(n_steps // 2 if self.mixture else 1):
             if self.mixture:
-                self.states = self.model.jump(self.mixture, self.states, self.random, self._whole)
-            self.states = self.model.step(self.states, self.random, 2 if self.mixture else n_steps, self.free)
+                self.states = self.model.backend.jump(
+                    self.mixture, self.states, self.random, self._whole
+                )
+            self.states = self.model.step(
+                self.states, self.random, 2 if self.mixture else n_steps, self.free
+            )
         return self
 
     @cached_property
@@ -169,7 +188,9 @@ class Chains:
         means = totals[rows, :, columns] / _DRAWS
         if layer.is_ordered:  # A mode spans many bins, and shows in the chance of "at most this".
             sites = np.repeat(np.arange(len(layer.sites)), layer.widths)[columns]
-            is_first = (np.diff(rows * layer.size + sites, prepend=-1) != 0) | ~layer.ordered[columns]
+            is_first = (np.diff(rows * layer.size + sites, prepend=-1) != 0) | ~layer.ordered[
+                columns
+            ]
             running = np.cumsum(means, axis=0)
             means = running - (running - means)[is_first][np.cumsum(is_first) - 1]
         centres, is_real = means.mean(axis=1), layer.real[columns]

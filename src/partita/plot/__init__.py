@@ -1,9 +1,18 @@
 """Pictures of a model. Each draws on ``ax``, or on new axes, and returns them."""
 
-from partita.plot.agreement import moments, projection
+from partita.plot.agreement import histogram, moments, projection
 from partita.plot.chains import mixing
 from partita.plot.curve import learning_curve
 from partita.plot.letters import logo
 from partita.plot.tiles import filters, images
 
-__all__ = ["filters", "images", "learning_curve", "logo", "mixing", "moments", "projection"]
+__all__ = [
+    "filters",
+    "histogram",
+    "images",
+    "learning_curve",
+    "logo",
+    "mixing",
+    "moments",
+    "projection",
+]

@@ -6,10 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
-from partita.plot.numeric import Weighted, column_means, deviations, paired, principal_axes
-from partita.plot.style import DATA, FAINT, MODEL, axes_or_new, label_axes
+from partita.encoding.inference import position_of
+from partita.plot.numeric import (
+    Weighted,
+    column_means,
+    deviations,
+    measured,
+    paired,
+    plain_encoding,
+    principal_axes,
+)
+from partita.plot.style import DATA, FAINT, LITERAL, MODEL, axes_or_new, label_axes, shortened
 
-_MOST_CORRELATED = 120
+_MOST_CORRELATED, _N_BARS = 120, 36
 
 
 def projection(
@@ -76,6 +85,46 @@ def moments(
     label_axes(ax, "data", "samples")
     ax.locator_params(nbins=6)
     ax.legend(markerscale=2, loc="upper left", frameon=False, fontsize=9)
+    return ax
+
+
+def histogram(
+    model: Any,
+    X: Any,
+    column: Any,
+    ax: Axes | None = None,
+    *,
+    samples: Any = None,
+    sample_weight: Any = None,
+) -> Axes:
+    """Draw the values of one column of numbers, given by name or index, in the data and in samples.
+
+    The end bars also hold the farthest 0.5% of the values. ``samples`` saves drawing new ones.
+    """
+    encoding = measured(plain_encoding(model))
+    position = position_of(column, encoding.names, encoding.n_features)
+    described, bins = encoding.columns[position], model.encoding_.columns[position].bins
+    if described.kind != "gaussian":
+        raise ValueError(f"A histogram needs numbers, but column {column!r} is {described.kind}.")
+    pair, place = [], encoding.column_slice(column).start
+    for table, weights in paired(model, X, samples, sample_weight):
+        known = ~np.isnan(table[:, place])
+        pair.append((described.center + described.spread * table[known, place], weights[known]))
+    low, high = np.quantile(np.concatenate([values for values, _ in pair]), [0.005, 0.995])
+    width = (high - low) / _N_BARS or 1.0
+    if step := bins.step if bins else float(described.rounded):  # Each bar holds as many values.
+        low, width = bins.origin if bins else 0.0, step * max(1, round(width / step))
+        low += step * (np.floor((np.quantile(pair[0][0], 0.005) - low) / step + 0.01) - 0.5)
+    edges, ax = low + width * np.arange(max(2, np.ceil((high - low) / width) + 1)), axes_or_new(ax)
+    for (values, weights), name, colour in zip(
+        pair, ("data", "samples"), (DATA, MODEL), strict=True
+    ):
+        counts = np.histogram(values.clip(edges[0], edges[-1]), edges, weights=weights)[0]
+        look: Any = {"fill": True, "alpha": 0.45} if name == "data" else {"linewidth": 1.5}
+        ax.stairs(counts / (counts.sum() or 1), edges, color=colour, label=name, **look)
+    label_axes(ax, "", "share of rows")
+    ax.set_xlabel(shortened(column), **LITERAL)
+    ax.legend(frameon=False)
     return ax
 
 

@@ -40,8 +40,8 @@ def logo(model: Any, unit: int, ax: Axes | None = None) -> Axes:
     weights, encoding = unit_weights(model), plain_encoding(model)
     if not isinstance(unit, Integral) or not 0 <= unit < len(weights):
         raise ValueError(f"unit must be a number from 0 to {len(weights) - 1}, not {unit!r}.")
-    if "gaussian" in encoding.kinds:
-        raise ValueError("A logo needs columns of labels, but some are real: use filters.")
+    if {"numeric", "gaussian"} & set(encoding.kinds):
+        raise ValueError("A logo needs columns of labels, but some hold numbers: use filters.")
     positions = [j for j, kind in enumerate(encoding.kinds) if kind != "ignore"]
     stacks, start = [], 0
     for position, site in zip(positions, encoding.sites, strict=True):

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
+from partita.encoding.column import SMALLEST_VARIANCE, Column
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import as_floats, as_table, cells, take_rows
 
@@ -23,6 +24,20 @@ def plain_encoding(model: Any) -> Encoding:
         raise TypeError(f"This needs a model of the rows alone, not a {type(model).__name__}.")
     check_is_fitted(model)
     return replace(model.encoding_, groups=())
+
+
+def measured(encoding: Encoding) -> Encoding:
+    """With each numeric column as one standardised number, as distances and moments need."""
+
+    def standardised(column: Column) -> Column:
+        if column.bins is None:
+            return column
+        shares, means = column.bins.shares, column.bins.means
+        centre = float(np.average(means, weights=shares))
+        spread = float(np.average((means - centre) ** 2, weights=shares) ** 0.5) or 1.0
+        return Column("gaussian", column.dtype, (), centre, spread, SMALLEST_VARIANCE)
+
+    return replace(encoding, columns=tuple(map(standardised, encoding.columns)))
 
 
 def is_numeric(encoding: Encoding) -> bool:
@@ -127,6 +142,7 @@ def paired(
         else:
             raise ValueError(f"X has {X.shape[1]} columns, but the samples {samples.shape[1]}.")
         encoding, data = Encoding.infer(both), Weighted(X, weights)
+    encoding = measured(encoding)
     rows, weights = data.some(affordable_rows(encoding))
     return Weighted(statistics(encoding, rows), weights), Weighted.of(statistics(encoding, samples))
 

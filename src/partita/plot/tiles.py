@@ -73,6 +73,10 @@ def _per_pixel(weights: np.ndarray, encoding: Encoding) -> np.ndarray:
     for position, column in enumerate(encoding.columns):
         if column.kind != "ignore":
             levels = np.array(column.labels if column.kind == "categorical" else [1], float)
+            if column.bins:  # The slope, with each bin weighted by its share.
+                shares, means = np.array(column.bins.shares), column.bins.means
+                offsets = means - np.average(means, weights=shares)
+                levels = shares * offsets / (np.sqrt(shares @ offsets**2) or 1)
             pixels[:, position] = weights[:, start : start + len(levels)] @ levels
             start += len(levels)
     return pixels

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from partita.encoding.encoding import Encoding
-from partita.plot.numeric import Weighted, affordable_rows, plain_encoding
+from partita.plot.numeric import Weighted, affordable_rows, measured, plain_encoding
 from partita.report import measures, verdicts
 from partita.report.verdicts import Verdict
 from partita.sampling.diagnostics import Diagnostics
@@ -47,7 +47,7 @@ def examine(
     samples, diagnostics = model.sample(
         affordable_rows(encoding, _N_SAMPLES), random_state=0, return_diagnostics=True
     )
-    distances = measures.neighbours(encoding, reference, samples, rows)
+    distances = measures.neighbours(measured(encoding), reference, samples, rows)
     likelihood, training = verdicts.likelihood(scores, baseline, has_training), None
     if has_training and (X is training_rows or verdicts.were_trained_on(distances)):
         likelihood = likelihood._replace(

@@ -10,13 +10,13 @@ from partita import plot
 from partita.encoding.encoding import Encoding
 from partita.plot import numeric
 from partita.plot.curve import readings
-from partita.plot.style import DATA, MODEL, label_axes
+from partita.plot.style import DATA, MODEL, label_axes, shortened
 from partita.plot.tiles import Shape, square
 from partita.report.findings import Findings
 from partita.report.markup import picture, section, table
 from partita.report.measures import Neighbours
 
-_N_TILES, _N_LOGOS, _N_LISTED = 64, 4, 8
+_N_TILES, _N_LOGOS, _N_LISTED, _N_HISTOGRAMS = 64, 4, 8, 60
 
 
 def sections(found: Findings, shape: Shape | None) -> list[str]:
@@ -31,6 +31,7 @@ def sections(found: Findings, shape: Shape | None) -> list[str]:
         opening = section("Columns", "pair", [*lists, _mismatch_table(found)])
     return [
         opening,
+        section("Numbers", "grid", [] if shape else _histograms(found)),
         section("Data against samples", "grid", _agreement(found)),
         section("Training and mixing", "grid", _dynamics(found)),
     ]
@@ -95,10 +96,22 @@ def _mismatch_table(found: Findings) -> str:
     pair = numeric.paired(found.model, found.rows.values, found.samples, found.rows.weights)
     means = np.array([numeric.column_means(*rows) for rows in pair])
     worst = np.argsort(-np.abs(means[0] - means[1]), kind="stable")[:_N_LISTED]
-    shown = found.encoding.probabilities(means).iloc[:, worst]
+    shown = numeric.measured(found.encoding).probabilities(means).iloc[:, worst]
     rows = [(name, *(f"{mean:.3g}" for mean in pair)) for name, pair in shown.items()]
     note = "The frequencies and means that differ most."
     return table("Least well matched.", note, ("Column", "Data", "Samples"), rows)
+
+
+def _histograms(found: Findings) -> list[str]:
+    encoding, (rows, weights) = found.encoding, found.rows
+    titles = zip(encoding.names or range(encoding.n_features), encoding.kinds, strict=True)
+    names = [name for name, kind in titles if kind in ("numeric", "gaussian")]
+    more = f"The first {_N_HISTOGRAMS} of {len(names)} columns." * (len(names) > _N_HISTOGRAMS)
+    draw = partial(plot.histogram, found.model, rows, samples=found.samples, sample_weight=weights)
+    return [
+        picture(f"{shortened(name)}.", "" if i else more, partial(draw, name), (4.4, 2.6))
+        for i, name in enumerate(names[:_N_HISTOGRAMS])
+    ]
 
 
 def _agreement(found: Findings) -> list[str]:

@@ -7,7 +7,6 @@ bases, starts samples and the fills of gaps, and cuts state space into cells.
 import warnings
 import zlib
 from dataclasses import dataclass, fields, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.special import softmax
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import CELLS_IN_CACHE, chunks
+from partita.arrays.tasks import one_thread
 from partita.backends.common import Mixture
 from partita.units.layer import Layer
 
@@ -24,8 +24,6 @@ FEWEST_SHARED = 10
 
 _MOST_COMPONENTS, _ROWS_A_COMPONENT, _N_AXES = 16, 30, 12
 _MOST_ORDERED, _EM_STEPS = 63, 15
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Modes:
             if free is not None:
                 centred[free] = 0
             with (
-                _one_thread(),
+                one_thread(),
                 warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             ):
                 if layer.is_ordered:
@@ -86,15 +84,21 @@ class Modes:
 
     def _refined(self, layer: Layer, states: np.ndarray, free: Any, whole: "Modes") -> "Modes":
         """By EM, with each component's counts spread over the neighbouring bins."""
-        modes, blur, rows = self, _blur(layer, _E("BLUR", 0.03)), scipy.sparse.csr_array(states)
+        modes, blur, rows = self, _blur(layer, 0.04), scipy.sparse.csr_array(states)
         for _ in range(_EM_STEPS):
-            with _one_thread():
-                chances = softmax(modes.log_densities(layer, states, free) + np.log(modes.shares), 1)
+            with one_thread():
+                chances = softmax(
+                    modes.log_densities(layer, states, free) + np.log(modes.shares), 1
+                )
             sizes, sums = chances.sum(axis=0), (rows.T @ chances).T
-            known = sizes[:, None] - (0 if free is None else (scipy.sparse.csr_array(free).T @ chances).T)
+            known = sizes[:, None] - (
+                0 if free is None else (scipy.sparse.csr_array(free).T @ chances).T
+            )
             means = (sums @ blur + 0.5 * whole.means) / (known + 0.5)
             shares = (sizes + 0.5) / (sizes + 0.5).sum()
-            modes = replace(modes, means=means, shares=shares, n_rows=sizes * self.n_rows.sum() / len(states))
+            modes = replace(
+                modes, means=means, shares=shares, n_rows=sizes * self.n_rows.sum() / len(states)
+            )
         return modes
 
     def mixture(self, layer: Layer) -> Mixture:
@@ -104,7 +108,9 @@ class Modes:
             shares = some.shares / some.shares.sum()
             means, shares = np.vstack([some.means, shares @ some.means]), np.r_[shares, 0.05]
             off = np.log1p(-means * layer.binary)
-            vars(self)["_mixture"] = Mixture(np.log(means) - off, -off, np.log(shares) + off.sum(axis=1), {})
+            vars(self)["_mixture"] = Mixture(
+                np.log(means) - off, -off, np.log(shares) + off.sum(axis=1), {}
+            )
         return vars(self)["_mixture"]
 
     @property
@@ -231,15 +237,3 @@ def _moments(
     squares = (states[:, real] - means[real]) ** 2 * (1 if free is None else ~free[:, real])
     least = 1e-12 + 1e-14 * means[real] ** 2 if prior is None else pseudo_count * prior.variances[0]
     return means[None], ((squares.sum(axis=0) + least) / (counts[real] + pseudo_count))[None]
-
-
-def _one_thread() -> Any:
-    """k-means adds in an order that depends on its threads, and a seed must fix the result."""
-    return _thread_pools().limit(limits=1)
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -17,9 +17,7 @@ from partita.training.split import Split
 from partita.training.trainer import N_FLIPS, Trainer, chains_from_data
 
 _PENALTY_CHECKS = 48
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
-_GAP_GAIN, _L1_SHARE = _E('GG',1.6), _E('L1S',0.4)
+_GAP_GAIN, _L1_SHARE = 1.6, 0.4
 _LEAST_L2_ROWS = 0.1
 _REJOIN_AT = 0.6
 _PATIENCE = 3
@@ -80,9 +78,10 @@ class Controller:
         settings, n_rows = trainer.settings, split.training.effective_size
         gap = monitor.gap(trainer.model, random)
         if self.gap_offset is None:
-            self.gap_offset = max(
-                gap, monitor.gap_without_weights(trainer.model.visible, split.training)
-            )
+            layer = trainer.model.visible
+            # Real columns' early luck is in their spread, which a few weights then explain away.
+            least = -math.inf if layer.is_discrete else 0.0
+            self.gap_offset = max(gap, monitor.gap_without_weights(layer, split.training), least)
             return
         gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
         absolute, square = (norm + 1.0 for norm in weight_norms(trainer.model))

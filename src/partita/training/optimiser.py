@@ -74,14 +74,17 @@ class Optimiser(Memory):
             left = xp.stack([self.visible_centre, below[0]], axis=1)
             pairs -= left @ xp.stack([(below if above is None else above)[0], self.hidden_centre])
         scale = column_scales(model)
-        pairs, change = self._step_weights(model, pairs, scale, rule)
+        plain = xp.vecdot(weights, pairs) if visible.n_shapes else None
+        free, free_gradient, change = self._step_weights(model, pairs, scale, rule)
         rows = [below[0] * scale + self.prior]
         if visible.n_shapes:
             centred_bias = visible.bias + (weights - change) @ self.hidden_centre
-            along_field = (
-                xp.vecdot(weights - change, model.structure.matrix(pairs)) / scale
-                + centred_bias * below[0]
+            # Half of a field's factor goes to its scale, and half to its free parameters.
+            own = xp.vecdot(free, free_gradient)
+            own = (
+                own if model.structure.basis is None else model.structure.matrix(own[:, None])[:, 0]
             )
+            along_field = (plain + own) / 2 + centred_bias * below[0]
             rows += visible.step_gradient(along_field, below[1:])
         if hidden is not None:
             rows += [above[0], *hidden.step_gradient(0 * above[0], above[1:])]
@@ -99,21 +102,27 @@ class Optimiser(Memory):
             hidden.move_shapes(xp.reshape(steps[cut:], hidden.table.shape)[1:])
         if visible.n_shapes:
             factors = visible.move_shapes(xp.reshape(steps[:cut], visible.table.shape)[1:])
-            hidden.bias -= (self.visible_centre * (factors - 1)) @ weights
-            weights *= factors[:, None]
+            grown = _by_row(
+                model.structure.rescaled(_by_row(weights, 1 / scale), factors**0.5),
+                scale * factors**0.5,
+            )
+            hidden.bias -= self.visible_centre @ (grown - weights)
             visible.bias *= factors
+            visible.bias -= (grown - _by_row(weights, factors)) @ self.hidden_centre
+            weights[...] = grown
 
     def _step_weights(
         self, model: Learnable, gradient: Array, scale: Array, rule: Rule
-    ) -> tuple[Array, Array]:
-        """Returns the penalised gradient in units of ``scale``, and the change that was made."""
+    ) -> tuple[Array, Array, Array]:
+        """Returns the old free parameters, their penalised gradient, and the matrix's change."""
         weights, structure = model.parts.weights, model.structure
-        gradient = structure.free_gradient(_by_row(gradient, scale))
-        gradient = structure.penalised(rule, gradient, structure.free(_by_row(weights, 1 / scale)))
+        free = structure.free(scaled := _by_row(weights, 1 / scale))
+        gradient = structure.free_gradient(_by_row(gradient, scale), free)
+        gradient = structure.penalised(rule, gradient, free)
         step = self._step(model.engine.xp, rule, gradient, self.weight_moments)
-        change = _by_row(structure.matrix(step), scale)
+        change = _by_row(structure.change(step, free, scaled), scale)
         weights += change
-        return gradient, change
+        return free, gradient, change
 
     @staticmethod
     def _step(xp: Array, rule: Rule, gradient: Array, moments: Array) -> Array:

@@ -13,14 +13,14 @@ from partita.models.model import Model
 from partita.partition.solver import require_enumerable
 from partita.training.phases import PHASES
 from partita.training.settings import Settings
+from partita.units.layer import Layer
 
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
 EFFORTS = {"fast": 0.125, "normal": 1.0, "best": 7.0}
 _MOST_WORK = 150.0  # At normal effort.
 _MOST_WEIGHTS = 20_000_000
 _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
+_BINS_THAT_COUNT, _JUMP_SWEEPS = 5, 2.5
 _FEWEST_UPDATES = 5000  # Past these, the first 8 sweeps an update matter more than more updates.
 _MOST_UPDATES_A_REDRAW, _PLAIN_REDRAW_SHARE = 10, 0.02
 
@@ -31,25 +31,34 @@ def tunes_penalty(asked: dict[str, Any]) -> bool:
     return not (is_plain or "l1" in asked or "l2" in asked)
 
 
-def work_for(rows: Rows, effort: float) -> float:
+def _breadth(layer: Layer) -> int:
+    """The statistics that carry information: a number's many bins count as a few."""
+    return min(
+        2000,
+        sum(
+            min(site.width, _BINS_THAT_COUNT) if site.levels else site.width for site in layer.sites
+        ),
+    )
+
+
+def work_for(rows: Rows, layer: Layer, effort: float) -> float:
     """More data earns more work, but far less than in proportion."""
-    cells = len(rows) * min(rows.width, 2000)
-    return _E('WORK',1) * effort * min(_MOST_WORK, 22 * (cells / 1e6) ** 0.4)
+    cells = len(rows) * _breadth(layer)
+    return effort * min(_MOST_WORK, 22 * (cells / 1e6) ** 0.4)
 
 
-def hidden_size(rows: Rows, asked: dict[str, Any], visible_is_discrete: bool, binary: bool) -> int:
+def hidden_size(rows: Rows, asked: dict[str, Any], visible: Layer, binary: bool) -> int:
     """Wide, since the penalty silences the units that the data cannot support."""
     effort = asked["effort"]
     # A run of given length may be the first of many calls to partial_fit.
     n_rows = max(rows.effective_size, 2000 if "n_iter" in asked else 0)
     # A short run does better to give up sweeps than width.
-    size = 7.5 * (n_rows * min(rows.width, 2000)) ** 0.25 * effort ** (0.2 if effort < 1 else 0.35)
+    size = 7.5 * (n_rows * _breadth(visible)) ** 0.25 * effort ** (0.2 if effort < 1 else 0.35)
     size = min(size, 8 * rows.width * max(1, effort**0.35), max(64, _MOST_WEIGHTS / rows.width))
-    if not visible_is_discrete:
-        size = min(size, 2 * rows.width + 4)
+    if not visible.is_discrete:
+        size = min(size, max(2 * rows.width + 4, 4 * rows.width - 24))
     if not binary:
         size = min(size / 2, rows.width)
-    size = _E('H',size)
     step = 64 if size > 48 else 4 if size > 4 else 1  # The kernels work on 64 units at a time.
     return max(1, round(size / step)) * step
 
@@ -57,7 +66,7 @@ def hidden_size(rows: Rows, asked: dict[str, Any], visible_is_discrete: bool, bi
 def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int, float]:
     """The settings, the number of updates, and the nominal seconds of each."""
     tuned, n_rows, costs = "n_iter" not in asked, len(rows), model.costs
-    work, method = work_for(rows, asked["effort"]), asked.get("method", "pcd")
+    work, method = work_for(rows, model.visible, asked["effort"]), asked.get("method", "pcd")
     if method == "exact":
         require_enumerable(costs.exact_gradient, 'method="exact"', _MOST_GRADIENT_COST)
     optimizer = asked.get("optimizer", "sgd" if "learning_rate" in asked else "adam")
@@ -75,12 +84,13 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         costs.update
         + 1.3 * (n_chains + batch_size * (1 + (hybrid.n_labels if hybrid else 0))) * sweep
     )
+    jumps = "method" not in asked and model.visible.is_ordered and model.visible.is_discrete
+    fixed += jumps * _JUMP_SWEEPS * n_chains * sweep
     per_step = n_chains * sweep * PHASES[method].sweeps_per_step
     fewest_steps = np.clip((work / _FEWEST_UPDATES - fixed) / per_step, 2, 8)
     k = asked.get(
         "k", int(np.clip((update_budget - fixed) / per_step, fewest_steps, 50)) if tuned else 1
     )
-    k = int(_E('K',k))
     cost, redraw_every = fixed + k * per_step, 0
     if "method" not in asked and costs.exact < _MOST_UPDATES_A_REDRAW * cost:
         # Who sets the rate and the length expects plain PCD's speed.
@@ -92,7 +102,6 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         max(200, round(work / cost)) if tuned else asked["n_iter"] * math.ceil(n_rows / batch_size)
     )
 
-    jumps = "method" not in asked and model.visible.is_ordered and model.visible.is_discrete and bool(_E('JUMP',1))
     is_free = tunes_penalty(asked) and "learning_rate" not in asked
     settings = Settings(
         method=method,
@@ -100,7 +109,8 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         n_chains=n_chains,
         batch_size=batch_size,
         optimizer=optimizer,
-        learning_rate=asked.get("learning_rate") or _rate(optimizer, method, rows, batch_size),
+        learning_rate=asked.get("learning_rate")
+        or _rate(optimizer, method, rows, model.visible, batch_size, asked.get("pace", 1.0)),
         # Momentum makes the weights outrun their chains, so only the exact gradient has any.
         momentum=float(asked.get("momentum", 0.9 * ((method, optimizer) == ("exact", "adam")))),
         l1=float(asked.get("l1", 0)),
@@ -121,11 +131,15 @@ def _batch_size(asked: dict[str, Any], n_rows: int, sweeps_an_update: float) -> 
     return max([128, *(size for size in (256, 512, 1024) if size <= most)])
 
 
-def _rate(optimizer: str, method: str, rows: Rows, batch_size: int) -> float:
+def _rate(
+    optimizer: str, method: str, rows: Rows, layer: Layer, batch_size: int, pace: float
+) -> float:
     """A step moves a hidden unit's input by the rate times the spread of the columns."""
     mean, square = rows.moments
-    spread = math.sqrt(max(1.0, float(np.maximum(square - mean**2, 0).sum())))
-    rate = _E('LR',1) * 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
+    # Smooth weights need about the same rate however many columns have them.
+    variance = np.maximum(square - mean**2, 0)[~layer.ordered].sum() + 25 * layer.is_ordered
+    spread = math.sqrt(max(1.0, float(variance)))
+    rate = pace * 0.07 * math.sqrt(max(batch_size, 16) / 128) / max(spread, 3)
     if method in ("pt", "ptt"):  # Tempering is for staying in equilibrium, which takes small steps.
         rate /= 2
     return float(f"{rate * (1 if optimizer == 'adam' else 8):.2g}")

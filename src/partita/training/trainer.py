@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -128,7 +129,8 @@ class Trainer:
         if data.free is not None and settings.method != "exact":
             data = data._replace(states=self._completed(rows, positions, data))
         if mixture := self._mixture:
-            self.phase.chains = self.model.jump(mixture, self.phase.chains, self.random)
+            model: Any = self.model
+            self.phase.chains = model.backend.jump(mixture, self.phase.chains, self.random, None)
         fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)
@@ -165,8 +167,14 @@ class Trainer:
         rules = list(map(settings.rule, numbers, rate_factors, data.weights.sum(axis=1).tolist()))
         chains = None if settings.method == "cd" else self.phase.chains
         moved = self.model.updater.ascend_through(
-            data, chains, settings.k, rules, self.optimiser, self.model.structure.basis,
-            self._mixture, self.random,
+            data,
+            chains,
+            settings.k,
+            rules,
+            self.optimiser,
+            self.random,
+            self.model.structure.basis,
+            self._mixture,
         )
         self.phase.chains = self.phase.chains if chains is None else moved
         self.n_updates += count
@@ -174,7 +182,9 @@ class Trainer:
 
     @property
     def _mixture(self) -> Mixture | None:
-        return self.modes.mixture(self.model.visible) if self.modes and self.settings.jumps else None
+        return (
+            self.modes.mixture(self.model.visible) if self.modes and self.settings.jumps else None
+        )
 
     def _batch_size(self, rows: Rows) -> int:
         return min(self.settings.batch_size, len(rows))

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 
 class Levels(NamedTuple):
-    """Of each ordered state: its place from 0 to 1, its value, its share, and if it is one value."""
+    """Each ordered state's place from 0 to 1, and its share of the rows."""
 
     places: tuple[float, ...]
-    values: tuple[float, ...]
     shares: tuple[float, ...]
-    is_exact: tuple[bool, ...]
 
 
 class Site(NamedTuple):

@@ -136,12 +136,20 @@ class Bipartite:
 
     def jump(self, mixture: Mixture, states: Array, random: Random, free: Array) -> Array:
         """A Metropolis move to a fresh draw from the mixture, with whole sites ``free``."""
-        xp, states, (fields, lifts, offsets) = self.engine.xp, self.floats(states), map(self.floats, mixture[:3])
+        xp, states, (fields, lifts, offsets) = (
+            self.engine.xp,
+            self.floats(states),
+            map(self.floats, mixture[:3]),
+        )
         is_free = 1 + 0 * states if free is None else self.floats(free)
         scores = (states * (1 - is_free)) @ fields.T + is_free @ lifts.T + offsets
-        chosen = xp.argmax(scores - xp.log(-xp.log(random.uniform(scores.shape, self.dtype) + 1e-30)), axis=1)
+        chosen = xp.argmax(
+            scores - xp.log(-xp.log(random.uniform(scores.shape, self.dtype) + 1e-30)), axis=1
+        )
         offers = self.clamped(self.visible.draw(fields[chosen], random, free), states, free)
-        before, after = (-self.energy(x) - logsumexp(x @ fields.T + offsets) for x in (states, offers))
+        before, after = (
+            -self.energy(x) - logsumexp(x @ fields.T + offsets) for x in (states, offers)
+        )
         is_taken = xp.log(1 - random.uniform(before.shape, self.dtype)) < after - before
         return xp.where(is_taken[:, None], offers, states)
 

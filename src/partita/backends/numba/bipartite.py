@@ -134,7 +134,9 @@ class TiledBipartite(Bipartite):
     def _sweep(
         self, path: gibbs.Path, states: Array, betas: np.ndarray, random: Random | None, free: Array
     ) -> tuple[np.ndarray, np.ndarray]:
-        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        def kernel(
+            words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray
+        ) -> np.ndarray:
             return gibbs.sweep(
                 words, mask, self._sites, self.couplings, path, betas,
                 keys, self.engine.n_threads, random is not None,
@@ -179,7 +181,9 @@ class TiledBipartite(Bipartite):
     def zero_moments(self) -> np.ndarray:
         return aligned((2, *self.up.shape), np.float32)
 
-    def ascend(self, data: Batch, fantasy: Batch, rule: Rule, memory: Memory, basis: Basis | None) -> None:
+    def ascend(
+        self, data: Batch, fantasy: Batch, rule: Rule, memory: Memory, basis: Basis | None
+    ) -> None:
         order = np.arange(len(data.weights))[None]
         updates = update.Updates(
             pack(data.states), order, data.weights[None], np.ones(1), fantasy.weights, False, _ONE,
@@ -194,9 +198,9 @@ class TiledBipartite(Bipartite):
         k: int,
         rules: list[Rule],
         memory: Memory,
-        basis: Basis | None,
-        mixture: Mixture | None,
         random: Random,
+        basis: Basis | None = None,
+        mixture: Mixture | None = None,
     ) -> Array:
         rows, restart = pack(data.states), chains is None
         words = rows[data.order[0]] if restart else pack(chains)
@@ -207,7 +211,14 @@ class TiledBipartite(Bipartite):
         )  # fmt: skip
         return unpack(self._update(updates, words, memory, basis, mixture), self.visible.size)
 
-    def _update(self, updates: update.Updates, chains: np.ndarray, memory: Memory, basis: Basis | None, mixture: Mixture | None) -> np.ndarray:
+    def _update(
+        self,
+        updates: update.Updates,
+        chains: np.ndarray,
+        memory: Memory,
+        basis: Basis | None,
+        mixture: Mixture | None,
+    ) -> np.ndarray:
         visible, hidden = self.visible, self.hidden
         learner = Learner(
             self.up, padded(visible.bias), padded(hidden.bias, OFF), memory.weight_moments,

@@ -122,7 +122,11 @@ def sum_rows(
     columns: Columns,
 ) -> None:
     """The plain gradient of one listed unit's weights in a tile."""
-    means, means_at, unit = statistics.means, tile * len(statistics.weights) * LANES, statistics.unit[0]
+    means, means_at, unit = (
+        statistics.means,
+        tile * len(statistics.weights) * LANES,
+        statistics.unit[0],
+    )
     offsets, stop = columns.offsets, columns.ends[lane]
     start = lane * (len(offsets) // LANES)
     if mostly_on >> np.uint64(lane) & np.uint64(1):

@@ -17,7 +17,7 @@ from partita.backends.numba.threads import Tasks, claim, finish, run_tasks
 
 
 class Components(NamedTuple):
-    """A mixture's fields by component and as tiles, its lifts and its offsets, in the kernels' layouts."""
+    """A ``Mixture`` in the kernels' layouts, with its fields both by component and as tiles."""
 
     fields: np.ndarray
     tiles: np.ndarray
@@ -33,8 +33,13 @@ class Components(NamedTuple):
 
 
 def jump(
-    states: np.ndarray, free: np.ndarray, keys: np.ndarray, sites: Sites, parameters: tuple[np.ndarray, ...],
-    components: Components, n_threads: int,
+    states: np.ndarray,
+    free: np.ndarray,
+    keys: np.ndarray,
+    sites: Sites,
+    parameters: tuple[np.ndarray, ...],
+    components: Components,
+    n_threads: int,
 ) -> None:
     """Move packed states in place. ``parameters`` are the tiles of weights and the two biases."""
     n_tasks = count_blocks(len(states), sum(map(len, parameters[1:])), n_threads)
@@ -59,13 +64,24 @@ def jump_block(
     lifts = workspace.visible_fields
     for chain in range(n_chains):
         for word in range(n_words):
-            offers[chain, word] = free[min(first + chain, len(free) - 1), word] & ~sites.one_hot[word]
+            offers[chain, word] = (
+                free[min(first + chain, len(free) - 1), word] & ~sites.one_hot[word]
+            )
     update_fields(
-        lifts, offers, offers, n_chains > 0, components.lifts, np.float32(1), components.zeros[:width], workspace.lists
+        lifts,
+        offers,
+        offers,
+        n_chains > 0,
+        components.lifts,
+        np.float32(1),
+        components.zeros[:width],
+        workspace.lists,
     )
     for chain in range(n_chains):
         for word in range(n_words):
-            offers[chain, word] = visible[chain, word] & ~free[min(first + chain, len(free) - 1), word]
+            offers[chain, word] = (
+                visible[chain, word] & ~free[min(first + chain, len(free) - 1), word]
+            )
     _score(scores, offers, components, workspace)
     for chain in range(n_chains):
         stream, at = hashed(chain_key(keys, first + chain), -1), chain * width
@@ -89,9 +105,18 @@ def jump_block(
 
 
 @helper
-def _score(scores: np.ndarray, states: np.ndarray, components: Components, workspace: Workspace) -> None:
+def _score(
+    scores: np.ndarray, states: np.ndarray, components: Components, workspace: Workspace
+) -> None:
     update_fields(
-        scores, states, states, len(states) > 0, components.tiles, np.float32(1), components.offsets, workspace.lists
+        scores,
+        states,
+        states,
+        len(states) > 0,
+        components.tiles,
+        np.float32(1),
+        components.offsets,
+        workspace.lists,
     )
 
 
@@ -108,7 +133,9 @@ def _add_log_ratios(
     """Of the model's mass to the mixture's."""
     (weights, own_bias, bias), fields = parameters, workspace.hidden_fields
     n_words, width = states.shape[1], len(components.offsets)
-    update_fields(fields, states, states, len(states) > 0, weights, np.float32(1), bias, workspace.lists)
+    update_fields(
+        fields, states, states, len(states) > 0, weights, np.float32(1), bias, workspace.lists
+    )
     _score(scores, states, components, workspace)
     for chain in range(len(states)):
         mass = sum_where(own_bias, states, chain * n_words, n_words)

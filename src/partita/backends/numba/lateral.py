@@ -36,7 +36,9 @@ class TiledLateral(Lateral):
     ) -> tuple[np.ndarray, np.ndarray]:
         tiles, path = self._tiles, (padded(field), padded(self.visible.bias - field))
 
-        def kernel(words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        def kernel(
+            words: np.ndarray, mask: np.ndarray, betas: np.ndarray, keys: np.ndarray
+        ) -> np.ndarray:
             return pairwise.sweep(words, mask, tiles, *path, betas, keys, self.engine.n_threads)
 
         all_free, most = pack(np.ones((1, len(field)), bool)), _COUPLINGS_PER_CALL // tiles.size

@@ -38,7 +38,9 @@ def sweep(
         n_threads = 1
     n_tasks = min(len(states), max(n_threads, -(-len(states) // _BLOCK)))
     log_weights = np.zeros(len(states))
-    run_tasks(_sweep, n_tasks, n_threads, states, free, tiles, base, slope, betas, keys, log_weights)
+    run_tasks(
+        _sweep, n_tasks, n_threads, states, free, tiles, base, slope, betas, keys, log_weights
+    )
     return log_weights
 
 

@@ -27,11 +27,19 @@ class Structure(NamedTuple):
 
     @classmethod
     def of(cls, basis: Basis, tiles: np.ndarray) -> "Structure":
-        return cls(basis, *(aligned(shape, np.float32, np.empty) for shape in (tiles.shape, *[tiles.shape[1:2]] * 2)))
+        return cls(
+            basis,
+            *(
+                aligned(shape, np.float32, np.empty)
+                for shape in (tiles.shape, *[tiles.shape[1:2]] * 2)
+            ),
+        )
 
 
 @helper
-def gather_word(structure: Structure, statistics: Statistics, n_visible: int, word: int, columns: Columns) -> None:
+def gather_word(
+    structure: Structure, statistics: Statistics, n_visible: int, word: int, columns: Columns
+) -> None:
     mostly_on, out = gradient.list_rows(statistics, word, columns), structure.gradient
     for lane in range(min(LANES, n_visible - word * LANES)):
         structure.bias_gradient[word * LANES + lane] = columns.bias_gradient[lane]
@@ -43,7 +51,12 @@ def gather_word(structure: Structure, statistics: Statistics, n_visible: int, wo
 
 @helper
 def ascend_blocks(
-    structure: Structure, learner: Learner, statistics: Statistics, part: int, rule: np.ndarray, columns: Columns
+    structure: Structure,
+    learner: Learner,
+    statistics: Statistics,
+    part: int,
+    rule: np.ndarray,
+    columns: Columns,
 ) -> None:
     """Step one of as many parts of the blocks as there are words."""
     (blocks, curves, inverses), gradients, bias_gradient, shifts = structure
@@ -83,7 +96,12 @@ def ascend_blocks(
 
 @helper
 def finish_word(
-    structure: Structure, learner: Learner, couplings: Couplings, word: int, rule: np.ndarray, columns: Columns
+    structure: Structure,
+    learner: Learner,
+    couplings: Couplings,
+    word: int,
+    rule: np.ndarray,
+    columns: Columns,
 ) -> None:
     largest = np.float32(0)
     for tile in range(len(learner.weights)):
@@ -95,7 +113,14 @@ def finish_word(
 
 @lanewise()
 def _combine(
-    out: Memory, out_at: Lanes, rows: Memory, rows_at: Lanes, factors: Memory, at: Lanes, stride: Lanes, count: Lanes
+    out: Memory,
+    out_at: Lanes,
+    rows: Memory,
+    rows_at: Lanes,
+    factors: Memory,
+    at: Lanes,
+    stride: Lanes,
+    count: Lanes,
 ) -> None:
     """The sum of ``count`` rows, each times its factor."""
     total = Accumulator(rows.load(rows_at).like(0))

@@ -1,7 +1,8 @@
 """Many updates in one call, so that neither Python nor waking a thread comes between them.
 
 An update is a cycle of tasks: load its rows; move and project them in blocks; sum the hidden
-means; step each word of visible units, in three phases if the weights have a structure; step the hidden biases.
+means; step each word of visible units, in three phases if the weights have a structure;
+step the hidden biases.
 """
 
 from typing import NamedTuple
@@ -54,7 +55,7 @@ def run(
     components: Components | None,
     n_threads: int,
 ) -> np.ndarray:
-    """Apply the updates in place, and return the packed chains, which jump to any ``components``."""
+    """Apply the updates in place, and return the chains, which jump to any ``components``."""
     (n_updates, size), (n_chains, n_words) = updates.order.shape, chains.shape
     n_rows, n_hidden = size + n_chains, len(learner.hidden_bias)
     width = n_words * LANES + n_hidden
@@ -151,7 +152,10 @@ def _update(
             start, stop = (place - 1) * size // n_blocks, place * size // n_blocks
             _project(statistics, start, stop, learner, key, workspace)
             start, stop = (place - 1) * n_chains // n_blocks, place * n_chains // n_blocks
-            chains, keys = statistics.states[size + start : size + stop], updates.keys[number : number + 1]
+            chains, keys = (
+                statistics.states[size + start : size + stop],
+                updates.keys[number : number + 1],
+            )
             if components is not None:
                 parameters = learner.weights, learner.visible_bias, bias
                 jump_block(chains, start, free, keys, sites, parameters, components, workspace)

@@ -8,9 +8,8 @@ from partita.arrays.engine import Random
 from partita.arrays.functions import Array, exp_of_minus_abs
 from partita.backends.array.bipartite import Bipartite
 from partita.backends.common import Costs, Parts
-
-_MAX_COUPLING = 0.995
-"""Real layers share a finite Z while the standardised weights' singular values are under 1."""
+from partita.models.contracted import LARGEST_COUPLING
+from partita.units.layer import Layer
 
 
 class Enumeration:
@@ -102,13 +101,13 @@ class Normal:
 
 
 def solver(backend: Bipartite) -> Enumeration | Normal:
-    return Normal(backend) if _is_normal(backend) else Enumeration(backend)
+    return Normal(backend) if is_normal(backend.visible, backend.hidden) else Enumeration(backend)
 
 
 def with_costs(backend: Bipartite) -> Costs:
     """The back end's costs, with those of the answers worked out here."""
     costs = backend.costs
-    if _is_normal(backend):
+    if is_normal(backend.visible, backend.hidden):
         cost = 1e-10 * backend.hidden.size**2 * costs.row_size
         return costs._replace(exact=cost, exact_gradient=cost, exact_mean=cost)
     if _visible_is_smaller(backend):
@@ -120,6 +119,7 @@ def coupling(backend: Bipartite) -> tuple[Array, Array]:
     """The singular values, and right singular vectors, of the weights between real units."""
     xp = backend.engine.xp
     scaled = backend.visible.spread()[:, None] * backend.weights * backend.hidden.spread()
+    scaled = xp.astype(scaled, xp.float64)
     squares, vectors = xp.linalg.eigh(scaled.T @ scaled)
     return xp.sqrt(xp.abs(squares)), vectors
 
@@ -128,7 +128,8 @@ def keep_finite(backend: Bipartite) -> None:
     """Shrink, in place, the directions of the weights that would make Z infinite."""
     xp, weights, spread = backend.engine.xp, backend.weights, backend.hidden.spread()
     values, vectors = coupling(backend)
-    excess = 1 - _MAX_COUPLING / xp.clip(values, _MAX_COUPLING, None)
+    values, vectors = backend.floats(values), backend.floats(vectors)
+    excess = 1 - LARGEST_COUPLING / xp.clip(values, LARGEST_COUPLING, None)
     surplus = ((weights * spread) @ vectors * excess) @ vectors.T / spread
     weights -= backend.floats(backend.visible.real)[:, None] * surplus
 
@@ -137,8 +138,8 @@ def _visible_is_smaller(backend: Bipartite) -> bool:
     return backend.visible.log2_states <= backend.hidden.log2_states
 
 
-def _is_normal(backend: Bipartite) -> bool:
-    layers = (backend.visible, "gaussian"), (backend.hidden, "linear")
+def is_normal(visible: Layer, hidden: Layer) -> bool:
+    layers = (visible, "gaussian"), (hidden, "linear")
     return all(site.kind == kind for layer, kind in layers for site in layer.sites)
 
 

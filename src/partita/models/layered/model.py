@@ -10,7 +10,8 @@ from partita.arrays.engine import Random
 from partita.arrays.functions import Array, chunks, row_sums
 from partita.arrays.rows import Batch
 from partita.backends.array.bipartite import Bipartite
-from partita.backends.common import Costs, Mixture, Parts
+from partita.backends.common import Costs, Parts
+from partita.models.contracted import Contracted
 from partita.models.layered import exact
 from partita.models.layered.temperatures import Temperatures
 from partita.models.observed import disturbed
@@ -28,13 +29,16 @@ class Layered:
     climb_slack = 15.0
 
     def __init__(self, backend: Bipartite, structure: Dense | None = None) -> None:
-        structure = structure or (Smooth(backend.visible) if backend.visible.is_ordered else Dense())
+        structure = structure or _structure_for(backend.visible, backend.hidden)
         self.backend, self.engine, self.structure = backend, backend.engine, structure
         self.visible, self.hidden = backend.visible, backend.hidden
         self.updater = backend.updater if type(structure) in (Dense, Smooth) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layered, (self.backend, self.structure)
+        return Layered, (
+            self.backend,
+            None if isinstance(self.structure, Contracted) else self.structure,
+        )
 
     @classmethod
     def of(cls, visible: Layer, hidden: Layer, weights: Array, *tables: Array) -> "Layered":
@@ -56,7 +60,8 @@ class Layered:
         return Parts(self.backend.weights, self.visible.table, self.hidden.table)
 
     def with_parameters(self, parameters: Array) -> "Layered":
-        return Layered(self.backend.copy_of(self.visible, self.hidden, parameters), self.structure)
+        backend = self.backend.copy_of(self.visible, self.hidden, parameters)
+        return Layered(backend, None if isinstance(self.structure, Contracted) else self.structure)
 
     def for_scoring(self) -> "Layered":
         return self if (precise := self.backend.for_scoring()) is self.backend else Layered(precise)
@@ -69,9 +74,6 @@ class Layered:
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
         return self.backend.step(states, random, n_steps, free)
-
-    def jump(self, mixture: Mixture, states: Array, random: Random, free: Array = None) -> Array:
-        return self.backend.jump(mixture, states, random, free)
 
     def ladder(self, states: Array = None) -> Temperatures:
         return Temperatures.resembling(self.backend, states)
@@ -163,3 +165,9 @@ class Layered:
             total.weights[free] += weight * backend.floats(own.weights)
             total.visible[: own.visible.shape[0], free] += weight * backend.floats(own.visible)
         return total
+
+
+def _structure_for(visible: Layer, hidden: Layer) -> Dense:
+    if visible.is_ordered:
+        return Smooth(visible)
+    return Dense() if visible.is_discrete or hidden.is_discrete else Contracted(visible, hidden)
