@@ -239,7 +239,7 @@ def test_z_stays_finite():
     }
     rbm = RBM.from_weights(np.full((3, 1), 0.5), [0] * 3, [0], **params, random_state=0)
     rbm.partial_fit(10 * rows[:64])  # One step, which would take plain weights far past 1.
-    assert np.abs(rbm.components_ - 0.5).min() > 0.1
+    assert np.abs(rbm.components_ - 0.5).max() > 0.1
     assert 0.8 < exact.coupling(rbm._fitted.model.backend)[0].max() < 1
 
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from partita.encoding.unseen import UnseenValuesWarning as UnseenValuesWarning
     from partita.estimators.boltzmann import BoltzmannMachine as BoltzmannMachine
     from partita.estimators.classifier import RBMClassifier as RBMClassifier
     from partita.estimators.comparison import compare as compare
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from partita.sampling.diagnostics import Diagnostics as Diagnostics
     from partita.sampling.diagnostics import MixingWarning as MixingWarning
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `partita --help` does not wait for Numba and scikit-learn.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "MixingWarning": "sampling.diagnostics",
     "Estimate": "partition.estimate",
     "UnreliableEstimateError": "partition.estimate",
+    "UnseenValuesWarning": "encoding.unseen",
     "compare": "estimators.comparison",
     "export": "estimators.exchange",
     "to_sklearn": "estimators.exchange",

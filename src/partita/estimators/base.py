@@ -214,7 +214,7 @@ class Estimator(Parameters):
         return (samples, diagnostics) if return_diagnostics else samples
 
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
-        """A copy of ``X`` with each missing cell's likeliest value, or its mean if it is real.
+        """A copy of ``X`` with each missing cell's likeliest label, or a number near its mean.
 
         With ``n_draws``, a list of that many copies, each filled with a joint draw.
         """
@@ -231,7 +231,7 @@ class Estimator(Parameters):
     def impute_proba(self, X: Any) -> pd.DataFrame:
         """The probability of each state of each cell, given the row's known cells.
 
-        Columns are named like "colour=red". A real column holds its conditional mean.
+        Columns are named like "colour=red". A column of numbers holds its conditional mean.
         """
         means = filling.expected_rows(self._ready, self._encode(X), repeats=8)
         require_memory(means.shape, 8, "The probabilities")
