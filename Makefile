@@ -6,7 +6,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark peers
+.PHONY: demo test lint benchmark peers gpu
 
 demo: $(VENV)/has-core
 	$(BIN)/partita demo
@@ -24,6 +24,10 @@ benchmark: $(VENV)/has-core peers
 	$(BIN)/python benchmarks/speed.py
 
 peers: $(VENV)/has-peers
+
+gpu: $(VENV)/has-test peers $(VENV)/has-triton
+	PARTITA_DEVICE=cuda timeout 200 $(BIN)/pytest -v -n 4 tests/gpu; tested=$$?; \
+	timeout 160 $(BIN)/python benchmarks/gpu.py && exit $$tested
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Partita needs Python 3.11 or later: set PYTHON to one))

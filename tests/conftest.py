@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,24 @@ def _brief_tuned_runs(request, monkeypatch):
 
         for name, effort in rules.EFFORTS.items():
             monkeypatch.setitem(rules.EFFORTS, name, effort / 10)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _strict_device():
+    """As on a GPU, no tensor becomes a NumPy array unasked, and none shares memory with one."""
+    if not find_spec("torch"):
+        return
+    import numpy as np
+    import torch
+
+    from partita.arrays.torch import TorchEngine
+
+    def refuse(*_, **__):
+        raise TypeError("A tensor on a device cannot become a NumPy array unasked.")
+
+    asarray, to_numpy = TorchEngine.asarray, TorchEngine.to_numpy
+    torch.Tensor.__array__ = refuse
+    TorchEngine.to_numpy = lambda self, array: np.array(to_numpy(self, array))
+    TorchEngine.asarray = lambda self, values, dtype=None: asarray(
+        self, values.copy() if isinstance(values, np.ndarray) else values, dtype
+    )

@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 from partita import RBM
 from partita.arrays.rows import Batch
 
-TORCH_DEVICE = os.environ.get("PARTITA_DEVICE", "torch:cpu")
+TORCH_DEVICE = os.environ.get("PARTITA_DEVICE", "torch:cpu:0")  # Planned and fed as a GPU is.
 DEVICES = [
     "cpu",
     pytest.param(TORCH_DEVICE, marks=pytest.mark.skipif(not find_spec("torch"), reason="no torch")),

@@ -98,6 +98,12 @@ class Engine:
     """NumPy arrays. ``n_jobs`` counts threads as in joblib, so -1 is all cores."""
 
     n_jobs: int = 1
+    device: str = "cpu"
+
+    @property
+    def breadth(self) -> int:
+        """How many times a CPU's chains it takes to keep this device busy."""
+        return 1
 
     @property
     def n_threads(self) -> int:

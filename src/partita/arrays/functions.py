@@ -1,7 +1,7 @@
 """Special functions and small helpers, written once on the array API."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,6 @@ Array: TypeAlias = Any
 
 CELLS_PER_CHUNK = 1 << 21
 CELLS_IN_CACHE = 1 << 16
-_FEWEST_IN_BLOCK = 512  # Rows, below which a matrix product slows down.
 
 
 def namespace(array: Array) -> Any:
@@ -68,14 +67,6 @@ def row_sums(x: Array) -> Array:
         return np.einsum("...i->...", np.ascontiguousarray(x, np.float64))
     xp = namespace(x)
     return xp.sum(x, axis=-1, dtype=xp.float64)
-
-
-def in_blocks(function: Callable[[Array], Array], rows: Array, footprint: int) -> Array:
-    """``function(rows)``; on NumPy a block at a time, so that its temporaries stay in cache."""
-    size = max(_FEWEST_IN_BLOCK, CELLS_IN_CACHE // footprint)
-    if not isinstance(rows, np.ndarray) or len(rows) <= size:
-        return function(rows)
-    return np.concatenate([function(rows[at : at + size]) for at in range(0, len(rows), size)])
 
 
 def chunks(n_rows: int, width: int, cells: int | None = None) -> Iterator[slice]:

@@ -26,9 +26,10 @@ def run_all(function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -
     return parallel(joblib.delayed(partial(function, *arguments))() for arguments in calls)
 
 
-def blocks(n_chains: int, cost: float) -> list[slice]:
+def blocks(n_chains: int, cost: float, breadth: int = 1) -> list[slice]:
     """Split chains into tasks by their count and cost alone, so any cluster gives one result."""
-    n_tasks = int(np.clip(min(n_chains // _FEWEST_CHAINS, cost / _TASK_COST), 1, _MOST_TASKS))
+    most = min(n_chains // _FEWEST_CHAINS, cost / _TASK_COST) / breadth**2
+    n_tasks = int(np.clip(most, 1, _MOST_TASKS))
     return [slice(n * n_chains // n_tasks, (n + 1) * n_chains // n_tasks) for n in range(n_tasks)]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from partita.arrays.engine import Engine, Random
-from partita.arrays.functions import Array
+from partita.arrays.functions import Array, chunks
 from partita.arrays.rows import Batch, Rows, has_grey, split_gaps
 
-_RESIDENT_BYTES = 1 << 30
+_RESIDENT_BYTES, _BREADTH = 1 << 31, 8
 
 
 @dataclass
@@ -35,18 +35,20 @@ class TorchRandom(Random):
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.host.bit_generator.state = state["host"]
-        self.generator.set_state(torch.tensor(state["device"]))
+        self.generator.set_state(torch.tensor(state["device"], device="cpu"))
 
 
 @dataclass
 class TorchEngine(Engine):
-    device: str = "cpu"
-
     def __post_init__(self) -> None:
         try:
             torch.zeros(1, dtype=torch.float64, device=self.device)
         except (AssertionError, RuntimeError, TypeError) as error:
             raise ValueError(f"PyTorch cannot use device={self.device!r}: {error}") from error
+
+    @property
+    def breadth(self) -> int:
+        return 1 if self.device == "cpu" else _BREADTH
 
     @property
     def xp(self) -> Any:
@@ -66,16 +68,22 @@ class TorchEngine(Engine):
         return TorchRandom(np.random.default_rng(seed), generator)
 
     def hold(self, rows: Rows) -> Rows:
-        matrix = rows.matrix
-        if (
-            self.device == "cpu"
-            or not isinstance(matrix, np.ndarray)
-            or matrix.nbytes > _RESIDENT_BYTES
-        ):
+        """Complete rows without grey levels go to the device, in bytes if they are discrete."""
+        (n_rows, width), parts = rows.matrix.shape, []
+        if self.device == "cpu" or n_rows * width > _RESIDENT_BYTES:
             return rows
-        if split_gaps(matrix)[1] is not None or has_grey(matrix, rows.binary):
-            return rows
-        return HeldRows(matrix, rows.binary, rows.numbers, rows.weights, self, self.asarray(matrix))
+        for chunk in chunks(n_rows, width):
+            values = super().asarray(rows.matrix[chunk])
+            if split_gaps(values)[1] is not None or has_grey(values, rows.binary):
+                return rows
+            bits = values.astype(np.uint8) if values.min() >= 0 and values.max() <= 1 else None
+            is_discrete = bits is not None and np.array_equal(bits, values)
+            if not is_discrete and 4 * n_rows * width > _RESIDENT_BYTES:
+                return rows
+            parts.append(self.asarray(bits) if is_discrete else self.asarray(values, torch.float32))
+        return HeldRows(
+            rows.matrix, rows.binary, rows.numbers, rows.weights, self, torch.cat(parts)
+        )
 
 
 @dataclass(frozen=True)

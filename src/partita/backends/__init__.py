@@ -1,20 +1,25 @@
 """Back ends: each supplies the same primitives, says what it supports, and states its costs."""
 
 from partita.arrays.functions import Array
-from partita.backends.array.bipartite import Bipartite
+from partita.backends import triton
+from partita.backends.array.bipartite import Bipartite, suit_kernels
 from partita.backends.array.lateral import Lateral
 from partita.backends.numba.bipartite import TiledBipartite
 from partita.backends.numba.lateral import TiledLateral
 from partita.units.layer import Layer
 
-# The fastest first.
-_BIPARTITE = TiledBipartite, Bipartite
-_LATERAL = TiledLateral, Lateral
+_LATERAL = TiledLateral, Lateral  # The fastest first.
 
 
 def bipartite(visible: Layer, hidden: Layer, parameters: Array) -> Bipartite:
     """Two layers with weights between them."""
-    kind = next(kind for kind in _BIPARTITE if kind.supports(visible, hidden))
+    kind = Bipartite
+    if TiledBipartite.supports(visible, hidden):
+        kind = TiledBipartite
+    elif suit_kernels(visible, hidden) and triton.runs_on(visible.engine.device):
+        from partita.backends.triton.bipartite import TritonBipartite
+
+        kind = TritonBipartite
     return kind(visible, hidden, parameters)
 
 

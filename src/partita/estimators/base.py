@@ -249,7 +249,7 @@ class Estimator(Parameters):
         fitted, matrix = self._ready, self._encode(v)
         model, random, parts = fitted.model, self._random, []
         require_memory(matrix.shape, 1 if fitted.is_plain_bits else 8, "The chains")
-        for chunk in chunks(*matrix.shape):
+        for chunk in chunks(matrix.shape[0], -(-matrix.shape[1] // model.engine.breadth**2)):
             starts, _, free = Rows(matrix, model.visible.binary).take(chunk, random.host)
             for row, cells in filling.drawn_cells(fitted, starts, free, 1, random):
                 starts[row, np.asarray(free)[row]] = cells[0]

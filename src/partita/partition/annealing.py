@@ -49,7 +49,12 @@ class Route:
     @property
     def cost(self) -> float:
         """Nominal seconds for the chains that it holds."""
-        return len(self.log_weights) * self.n_steps * self.model.costs.sweep
+        return (
+            len(self.log_weights)
+            * self.n_steps
+            * self.model.costs.sweep
+            / self.model.engine.breadth
+        )
 
     def backward(self, states: Array, random: Random) -> np.ndarray:
         """Anneal back from true samples, whose mean weight is an unbiased estimate of 1 / Z."""
@@ -62,7 +67,9 @@ class Route:
 
     def _pass(self, states: Array, betas: np.ndarray, random: Random) -> tuple[Array, np.ndarray]:
         engine, n_chains = self.model.engine, states.shape[0]
-        blocks = tasks.blocks(n_chains, n_chains * len(betas) * self.model.costs.sweep)
+        blocks = tasks.blocks(
+            n_chains, n_chains * len(betas) * self.model.costs.sweep, engine.breadth
+        )
         calls = [(self.ladder, engine, states[block], betas, random.key()) for block in blocks]
         ends, parts = zip(*tasks.run_all(_anneal_block, calls), strict=True)
         return engine.joined(list(ends)), np.hstack(parts)

@@ -112,7 +112,9 @@ def _lengthen(survey: Survey, growth: np.ndarray, budget: float, random: Random)
         if factor:
             factor, before = max(1, factor * min(1, budget / planned)), len(route.log_weights)
             wanted = before * factor / np.clip(rough, factor**0.15, factor)
-            n_chains = int(np.clip(wanted, _FEWEST_CHAINS, _most_chains(survey)))
+            n_chains = int(
+                np.clip(wanted, _FEWEST_CHAINS * survey.model.engine.breadth, _most_chains(survey))
+            )
             n_steps = max(route.n_steps, round(route.n_steps * factor * before / n_chains))
             spent += route.forward(n_chains, n_steps, random).cost
     return spent

@@ -65,7 +65,8 @@ class Solver:
         """Pilot runs that fit a schedule and find the modes."""
         n_steps, model = self._pilot_steps, self.model
         route = Route(model.ladder(self._typical(rows, random)), model)
-        route.forward(_CHAINS // 2, n_steps // 2, random).forward(_CHAINS, n_steps, random)
+        n_chains = _CHAINS * model.engine.breadth
+        route.forward(n_chains // 2, n_steps // 2, random).forward(n_chains, n_steps, random)
         survey = Survey(model, [route], self.bound)
         self.searcher(random, rows)(survey)
         return survey

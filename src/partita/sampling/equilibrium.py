@@ -34,7 +34,11 @@ class Sampler:
         """``count`` draws, shared among the chains."""
         n_chains = min(count, starts.shape[0])
         n_draws, sweeps = -(-count // n_chains), self.gap * (ROUND_COST if self.ladder else 1)
-        blocks = tasks.blocks(n_chains, n_chains * n_draws * sweeps * self.model.costs.sweep)
+        blocks = tasks.blocks(
+            n_chains,
+            n_chains * n_draws * sweeps * self.model.costs.sweep,
+            self.model.engine.breadth,
+        )
         calls = [(starts[block], n_draws, random.key()) for block in blocks]
         draws = np.concatenate(tasks.run_all(self._run, calls), axis=1)
         return draws.reshape(-1, self.model.visible.size)[:count]

@@ -101,7 +101,9 @@ class Monitor:
             route = Route(model.ladder(self.typical), model)
             route.knots = route.knots if knots is None else knots
             route.forward(
-                _CHAINS, _LEAST_STEPS + int(0.5 * spare / (_CHAINS * costs.sweep)), random
+                _CHAINS * model.engine.breadth,
+                _LEAST_STEPS + int(0.5 * spare / (_CHAINS * costs.sweep)),
+                random,
             )
             survey = Survey(model, [route], self.data_bound(model))
             search(survey, model.engine.asarray(self.typical[:64]), 2, random)

@@ -4,6 +4,7 @@ Work is counted in nominal seconds, which follow from sizes alone, so a seed fix
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,17 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         jumps=jumps,
         hybrid=hybrid,
     )
+    if tuned and (breadth := model.engine.breadth) > 1:
+        settings = _widened(settings, asked, n_rows, breadth)
     return settings, n_updates, cost
+
+
+def _widened(settings: Settings, asked: dict[str, Any], n_rows: int, breadth: int) -> Settings:
+    """An accelerator makes a CPU's updates and sweeps, on more rows and chains at once."""
+    batch_size = min(n_rows, asked.get("batch_size") or settings.batch_size * breadth // 2)
+    n_chains = asked.get("n_chains", settings.n_chains * breadth)
+    n_chains = batch_size if settings.method == "cd" else n_chains
+    return replace(settings, batch_size=batch_size, n_chains=n_chains)
 
 
 def _batch_size(asked: dict[str, Any], n_rows: int, sweeps_an_update: float) -> int:

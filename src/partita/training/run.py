@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,16 +86,17 @@ class Run:
     def train(self, split: Split) -> Iterator["Run"]:
         """Advance to the end, yielding wherever the run could be saved and resumed."""
         trainer, schedule, controller = self.trainer, self.schedule, self.controller
-        monitor = self.monitor(split)
-        every = max(1, math.floor(_SECONDS_PER_YIELD / controller.update_cost))
+        monitor, engine = self.monitor(split), trainer.model.engine
+        every = max(1, math.floor(_SECONDS_PER_YIELD * engine.breadth / controller.update_cost))
         if schedule.is_tuned and self.position == 0:  # Somewhere to go back to.
             controller.keep(
                 trainer.model, monitor.read(trainer.model, 0.0, None, self.side_random())
             )
+        hold = lru_cache(1)(
+            lambda is_all: engine.hold(split.everything if is_all else split.training)
+        )
         while not self.is_finished:
-            rows = trainer.model.engine.hold(
-                split.everything if controller.has_rejoined else split.training
-            )
+            rows = hold(controller.has_rejoined)
             while self.position < schedule.stage_end:
                 pause = (self.position // every + 1) * every
                 averaged = schedule.next_averaged if schedule.is_tuned else math.inf

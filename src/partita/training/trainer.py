@@ -120,7 +120,9 @@ class Trainer:
         if not (is_plain and self.optimiser.is_fused) or rows.has_gaps:
             return 0
         cost = costs.update + (size + settings.k * settings.n_chains) * costs.sweep
-        return min(max(1, _CELLS_A_CALL // (size * rows.width)), int(_SECONDS_A_CALL / cost))
+        breadth = self.model.engine.breadth
+        most = max(1, breadth * _CELLS_A_CALL // (size * rows.width))
+        return min(most, int(breadth**2 * _SECONDS_A_CALL / cost))
 
     def _update(self, rows: Rows, rate_factor: float) -> int:
         """One step along the positive phase less the negative phase; returns the rows used."""

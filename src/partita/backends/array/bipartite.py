@@ -1,18 +1,23 @@
 """Two layers and the weights between them: E(v, h) = E(v) + E(h) - v W h."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import Array, chunks, in_blocks, logsumexp
+from partita.arrays.functions import CELLS_IN_CACHE, Array, chunks, logsumexp
 from partita.backends.common import Costs, Mixture, Parts
 from partita.units.layer import Layer
 
 _ENUMERATED_UNIT_COST = 8e-9
+_FEWEST_IN_BLOCK = 512  # Rows, below which a matrix product slows down.
+
+
+def suit_kernels(visible: Layer, hidden: Layer) -> bool:
+    return visible.is_discrete and hidden.is_binary
 
 
 class Base(NamedTuple):
@@ -27,6 +32,9 @@ class Bipartite:
 
     updater: Any = None
     """What makes whole updates in one call, in a back end that can."""
+
+    updates_bases = False
+    """Whether that also steps weights that have a ``Basis``."""
 
     def __init__(self, visible: Layer, hidden: Layer, parameters: Array) -> None:
         self.engine, self.dtype, self._parameters = visible.engine, parameters.dtype, parameters
@@ -44,17 +52,21 @@ class Bipartite:
     def copy_of(cls, visible: Layer, hidden: Layer, parameters: Array) -> "Bipartite":
         return cls(visible, hidden, 1 * visible.engine.asarray(parameters))
 
-    @staticmethod
-    def supports(visible: Layer, hidden: Layer) -> bool:
-        return True
-
     @cached_property
     def costs(self) -> Costs:
         units, weights = self.visible.size + self.hidden.size, self.visible.size * self.hidden.size
         n_starts, n_states = 192 + min(256, self.hidden.size), self._n_enumerated
+        sweep, update = 5e-7 + 9e-9 * units + 3e-11 * weights, 2.5e-4 + 8e-9 * weights
+        # An accelerator is given the CPU kernels' counts of work, whichever code it runs.
+        if suit_kernels(self.visible, self.hidden) and (self.updater or self.engine.breadth > 1):
+            one_hot = 1.2e-9 * np.count_nonzero(self.visible.one_hot)
+            sweep, update = (
+                1.8e-7 + 4e-10 * units + 1.2e-12 * weights + one_hot,
+                1.2e-4 + 6e-10 * weights,
+            )
         return Costs(
-            sweep=5e-7 + 9e-9 * units + 3e-11 * weights,
-            update=2.5e-4 + 8e-9 * weights,
+            sweep=sweep,
+            update=update,
             search=5e-3 + 15 * n_starts * (3e-9 * units + 3e-11 * weights),
             row_size=units,
             exact=n_states * units * _ENUMERATED_UNIT_COST,
@@ -107,9 +119,7 @@ class Bipartite:
 
     def hidden_means(self, states: Array) -> Array:
         """E[h | v]."""
-        return in_blocks(
-            lambda rows: self.hidden.mean(self.hidden_field(rows)), states, self.costs.row_size
-        )
+        return self._in_blocks(lambda rows: self.hidden.mean(self.hidden_field(rows)), states)
 
     def energy(self, states: Array) -> Array:
         """The free energy F(v) = -log sum_h exp(-E(v, h))."""
@@ -118,7 +128,14 @@ class Bipartite:
             rows = self.floats(rows)
             return self.visible.energy(rows) - self.hidden.log_normaliser(self.hidden_field(rows))
 
-        return in_blocks(energy, states, self.costs.row_size)
+        return self._in_blocks(energy, states)
+
+    def _in_blocks(self, function: Callable[[Array], Array], rows: Array) -> Array:
+        """On NumPy a block at a time, so that the temporaries stay in cache."""
+        size, count = max(_FEWEST_IN_BLOCK, CELLS_IN_CACHE // self.costs.row_size), rows.shape[0]
+        if self.engine.xp is not np or count <= size:
+            return function(rows)
+        return np.concatenate([function(rows[at : at + size]) for at in range(0, count, size)])
 
     def clamped(self, drawn: Array, states: Array, free: Array) -> Array:
         """The drawn values in the free cells, and the states' own elsewhere."""

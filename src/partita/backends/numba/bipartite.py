@@ -11,7 +11,7 @@ from partita.arrays.ascent import Memory, Rule
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch, Batches, has_grey
-from partita.backends.array.bipartite import Base, Bipartite
+from partita.backends.array.bipartite import Base, Bipartite, suit_kernels
 from partita.backends.common import Basis, Costs, Mixture
 from partita.backends.numba import enumeration, fields, gibbs, jumps, update
 from partita.backends.numba.couplings import Couplings, couplings_of
@@ -28,22 +28,17 @@ _ONE = np.ones((1, 1), np.float32)
 class TiledBipartite(Bipartite):
     """While it trains, the tiles hold the weights, and the plain matrix catches up on demand."""
 
-    _tiles_are_ahead = False
+    updates_bases, _tiles_are_ahead = True, False
 
     @staticmethod
     def supports(visible: Layer, hidden: Layer) -> bool:
-        return visible.engine.xp is np and visible.is_discrete and hidden.is_binary
+        return visible.engine.xp is np and suit_kernels(visible, hidden)
 
     @cached_property
     def costs(self) -> Costs:
-        costs, weights = super().costs, self.visible.size * self.hidden.size
-        one_hot = 1.2e-9 * np.count_nonzero(self.visible.one_hot)
+        costs = super().costs
         exact = self._n_enumerated * (max(self.visible.size, self.hidden.size) + 150) * 4e-11
-        return costs._replace(
-            sweep=1.8e-7 + 4e-10 * costs.row_size + 1.2e-12 * weights + one_hot,
-            update=1.2e-4 + 6e-10 * weights,
-            exact=exact if self.visible.is_binary else costs.exact,
-        )
+        return costs._replace(exact=exact) if self.visible.is_binary else costs
 
     @property
     def updater(self) -> Any:

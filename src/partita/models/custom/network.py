@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,11 @@ class Network:
         self.function, self.engine, self.precision = function, engine, precision
         self.on_torch = engine if isinstance(engine, TorchEngine) else TorchEngine()
         self.trained = []
+        # cuDNN has no backward pass for recurrent layers in evaluation mode, and would move their
+        # weights. A plain function may hide such a layer.
+        self.uses_cudnn = isinstance(function, torch.nn.Module) and not any(
+            isinstance(part, torch.nn.RNNBase) for part in function.modules()
+        )
         if isinstance(function, torch.nn.Module):
             # In training mode, dropout and batch norm are not functions of one row.
             function.to(self.on_torch.device, precision).eval()
@@ -88,21 +93,21 @@ class Network:
         """The energy of one row's free cells."""
         known, columns = self._tensor(state), self.on_torch.asarray(np.flatnonzero(free))
         function = partial(_with_known_cells, self.function, known, columns)
-        return Network(function, self.engine, self.precision)
+        network = Network(function, self.engine, self.precision)
+        network.uses_cudnn = self.uses_cudnn
+        return network
 
     def energy(self, states: Array) -> Array:
-        with torch.no_grad():
+        with torch.no_grad(), self._exactly():
             return self._array(self._call(self._tensor(states)))
 
     def energy_and_gradient(self, states: Array) -> tuple[Array, Array]:
         inputs = self._tensor(states).requires_grad_()
-        with torch.enable_grad():
-            energies = self._call(inputs)
-        if not energies.requires_grad:
-            gradient = None
-        else:
-            ones = torch.ones_like(energies)
-            (gradient,) = torch.autograd.grad(energies, inputs, ones, allow_unused=True)
+        with torch.enable_grad(), self._exactly():
+            energies, gradient = self._call(inputs), None
+            if energies.requires_grad:
+                ones = torch.ones_like(energies)
+                (gradient,) = torch.autograd.grad(energies, inputs, ones, allow_unused=True)
         if gradient is None:
             raise NoGradientError(
                 "Autograd finds no path from the rows to their energies. Write the energy in "
@@ -112,11 +117,17 @@ class Network:
 
     def weight_gradient(self, states: Array, factors: np.ndarray) -> Array:
         """The gradient of ``factors @ energy(states)``, laid out like ``weights``."""
-        with torch.enable_grad():
+        with torch.enable_grad(), self._exactly():
             energies = self._call(self._tensor(states))
-        outer = self.on_torch.asarray(factors, energies.dtype)
-        parts = torch.autograd.grad(energies, self.trained, outer, materialize_grads=True)
+            outer = self.on_torch.asarray(factors, energies.dtype)
+            parts = torch.autograd.grad(energies, self.trained, outer, materialize_grads=True)
         return self._array(self._flat(parts))
+
+    def _exactly(self) -> AbstractContextManager[Any]:
+        """Without TF32, whose rounding makes a row's energy depend on the size of its batch."""
+        if self.on_torch.device == "cpu":
+            return nullcontext()
+        return torch.backends.cudnn.flags(self.uses_cudnn, deterministic=True, allow_tf32=False)
 
     def _call(self, inputs: torch.Tensor) -> torch.Tensor:
         energies, count = self.function(inputs), len(inputs)

@@ -32,7 +32,8 @@ class Layered:
         structure = structure or _structure_for(backend.visible, backend.hidden)
         self.backend, self.engine, self.structure = backend, backend.engine, structure
         self.visible, self.hidden = backend.visible, backend.hidden
-        self.updater = backend.updater if type(structure) in (Dense, Smooth) else None
+        is_fused = type(structure) is Dense or (type(structure) is Smooth and backend.updates_bases)
+        self.updater = backend.updater if is_fused else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layered, (

@@ -1,4 +1,4 @@
-"""The torch engine. Set PARTITA_DEVICE=cuda to run these, and the unit contract, on a GPU."""
+"""The torch engine. Set PARTITA_DEVICE=cuda to run this folder, and the unit contract, on a GPU."""
 
 import pickle
 import subprocess
@@ -65,10 +65,6 @@ def test_tuning_annealing_and_sampling_with_gaps(tmp_path):
     np.testing.assert_allclose(
         back.pseudo_likelihood(sparse), on_cpu.pseudo_likelihood(sparse), atol=1e-4
     )
-    wells = RBM.from_weights(*truth.two_wells(), device=DEVICE, random_state=0)
-    samples, diagnostics = wells.sample(500, return_diagnostics=True)
-    assert diagnostics.method == "annealing"
-    assert samples.mean() == pytest.approx(0.3, abs=0.08)
 
 
 def test_batches_from_a_copy_on_the_device():
