@@ -201,10 +201,11 @@ def patches():
         train, test = photograph_patches(name == "whitened", seed)
         rivals = (GaussianMixture(n, random_state=seed).fit(train).score(test) for n in (1, 10))
         model, fitting = timed(RBM(visible="numeric", random_state=seed).fit, train)
-        ours, scoring = timed(model.score, test)
-        return *rivals, ours, fitting, scoring
+        log_z, scoring = timed(model.log_partition)
+        ours = -model.free_energy(test).mean() - log_z.value
+        return *rivals, ours, log_z.reliable, fitting, scoring
 
-    titles = "One Gaussian", "10 Gaussians", "Partita", "Fit, s", "Score, s"
+    titles = "One Gaussian", "10 Gaussians", "Partita", "Share settled", "Fit, s", "log Z, s"
     compare(measure, ("whitened", "raw"), *titles)
 
 

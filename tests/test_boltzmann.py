@@ -17,6 +17,8 @@ from partita.backends.array.lateral import Lateral
 from partita.backends.numba import lateral
 from partita.models.pairwise import Pairwise
 from partita.training.optimiser import Optimiser
+from partita.units.layer import Layer
+from partita.units.site import Site
 
 CRITICAL = np.log(1 + np.sqrt(2)) / 2
 
@@ -41,7 +43,9 @@ def draws(states, chances, count, seed=0):
 
 
 def core(couplings, fields, fused=True, n_threads=1):
-    model = Pairwise.of(Engine(n_threads), np.vstack([couplings, fields]))
+    model = Pairwise.of(
+        Layer([Site("binary")] * len(fields), Engine(n_threads)), np.vstack([couplings, fields])
+    )
     return model if fused else Pairwise(Lateral(model.visible, model.parameters))
 
 

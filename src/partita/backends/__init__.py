@@ -5,10 +5,10 @@ from partita.backends import triton
 from partita.backends.array.bipartite import Bipartite, suit_kernels
 from partita.backends.array.lateral import Lateral
 from partita.backends.numba.bipartite import TiledBipartite
-from partita.backends.numba.lateral import TiledLateral
+from partita.backends.numba.lateral import PottsLateral, TiledLateral
 from partita.units.layer import Layer
 
-_LATERAL = TiledLateral, Lateral  # The fastest first.
+_LATERAL = TiledLateral, PottsLateral, Lateral  # The fastest first.
 
 
 def bipartite(visible: Layer, hidden: Layer, parameters: Array) -> Bipartite:

@@ -19,8 +19,8 @@ def convert(
     to: Annotated[
         str | None,
         option(
-            "partita or plain (.npz), hinton or deeplearntoolbox (.mat), rbms (.h5). By default "
-            "the first that suits the extension.",
+            "partita or plain (.npz), hinton or deeplearntoolbox (.mat), rbms (.h5), adabmdca "
+            "(.dat). By default the first that suits the extension.",
             "LAYOUT",
         ),
     ] = None,

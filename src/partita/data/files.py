@@ -24,6 +24,7 @@ from partita.data.formats.outline import TextOptions
 from partita.data.formats.source import Source
 from partita.data.formats.text_source import SEPARATORS, names_features
 from partita.encoding.inference import position_of
+from partita.encoding.sequences import alphabet_of
 from partita.encoding.tables import LazyRows, Selection, as_floats, as_table, cells
 
 _BINARY = arrays.SUFFIXES + parquet.SUFFIXES
@@ -173,7 +174,7 @@ def read(
         elif content is None or content.content.startswith("##fileformat=VCF"):
             X, source = vcf.read_vcf(path)
         elif suffix in alignments.SUFFIXES or alignments.OPENING.match(content.content):
-            alphabet = alphabet or fasta.alphabet_of(set().union(*columns.values()))
+            alphabet = alphabet or alphabet_of(set().union(*columns.values()))
             X, source = alignments.read_alignment(
                 content, suffix, alphabet, insertions, width, notes
             )

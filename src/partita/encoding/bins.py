@@ -1,7 +1,7 @@
 """A numeric column's bins: which one a value is in, and how values are spread within each."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -138,6 +138,14 @@ class Bins:
         low, high = self._table[:2, self.codes(means).astype(int)]
         nearest = self._values(np.clip(self.places(means), low + half, high - half))
         return np.where(is_sure, self.means[likeliest], nearest)
+
+    def heated(self, beta: float) -> tuple["Bins", np.ndarray]:
+        """With each bin's density raised to a power, and the log of what that leaves it."""
+        low, high, tilt = self._table[:3]
+        lifts = (1 - beta) * np.log(np.where(high > low, (high - low) * (self.step or 1), 1))
+        tilts = np.clip(beta * tilt, -500, 500)
+        lifts += np.log(exprel(tilts)) - beta * np.log(exprel(tilt))
+        return replace(self, tilts=tuple(tilts.tolist())), lifts
 
     def _values(self, places: np.ndarray, snap: Any = True) -> np.ndarray:
         if not self.step:

@@ -138,13 +138,13 @@ class Coder:
     def log_strays(
         self, X: Table, positions: np.ndarray, rows: Selection, codes: np.ndarray
     ) -> np.ndarray:
-        """The log-probability that each row's cells are seen values, or the unseen ones there."""
+        """For each open column, the log-probability of a seen value, or of the unseen one there."""
         chosen = np.flatnonzero(self.strays)
         gaps = np.isnan(codes[:, chosen])
         terms = np.ascontiguousarray(np.where(gaps, 0, np.log1p(-self.strays[chosen])))
         for i, values, is_new in self._unseen(X, positions, rows, codes):
             terms[is_new, np.searchsorted(chosen, i)] = unseen.log_chances(self.columns[i], values)
-        return terms.sum(axis=1)
+        return terms
 
     def warn_of_strangers(
         self, X: Table, positions: np.ndarray, rows: Selection, codes: np.ndarray

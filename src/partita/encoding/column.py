@@ -51,6 +51,13 @@ class Column(NamedTuple):
             return Site("gaussian", 1, self.min_variance)
         return Site("binary")
 
+    @property
+    def states(self) -> list[Label]:
+        """A name for each state: (off, on) if binary, and none if Gaussian."""
+        if self.kind == "binary" and not self.labels:
+            return [self.center, self.center + self.spread]
+        return list(self.bins.names if self.bins else self.labels)
+
     def is_valid(self) -> bool:
         """Whether the fields agree with each other; for columns read from a file."""
         count = len(self.labels)

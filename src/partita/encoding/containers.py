@@ -10,16 +10,19 @@ from scipy import sparse
 from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
 from partita.encoding.column import CATEGORY_DTYPES, INEXACT, Column, Label, label_key, plain_label
+from partita.encoding.sequences import are_sequences, as_strings, numbers_in
 from partita.encoding.spelling import spellings_of, word_key
 from partita.encoding.tables import Table, cells
 
-CONTAINERS = ("array", "frame", "csr_array", "csr_matrix")
+CONTAINERS = ("array", "frame", "strings", "csr_array", "csr_matrix")
 
 
 def container_of(X: Any) -> str:
     """Return the name of the container in which results for ``X`` come back."""
     if sparse.issparse(X):
         return "csr_matrix" if isinstance(X, sparse.spmatrix) else "csr_array"
+    if are_sequences(X):
+        return "strings"
     return "frame" if isinstance(X, pd.DataFrame) else "array"
 
 
@@ -44,8 +47,9 @@ def locate_columns(
         unseen, absent = set(given) - set(names), set(needed) - set(given)
         if not unseen and not absent:
             return np.array([position[name] for name in needed])
-        # A frame made from a bare array has no names to compare.
-        if all(list(each) != list(range(len(each))) for each in (given, names)):
+        # A frame made from a bare array has no names, and each alignment has its own numbers.
+        are_aligned = numbers_in(given) and numbers_in(names) and len(given) == len(names)
+        if not are_aligned and all(list(each) != list(range(len(each))) for each in (given, names)):
             raise ValueError(
                 "The feature names should match those that were passed during fit.\n"
                 + _name_list("Feature names unseen at fit time", unseen)
@@ -74,6 +78,8 @@ def pack(
     cast: bool,
 ) -> Any:
     """Put values in a container; with ``cast``, in the training data's dtypes too."""
+    if container == "strings":
+        return as_strings(values)
     if container == "frame":
         if not cast:
             return pd.DataFrame(values, columns=names).infer_objects()

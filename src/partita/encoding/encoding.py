@@ -17,6 +17,7 @@ from partita.encoding import containers, records
 from partita.encoding.column import SMALLEST_VARIANCE, Column, Label
 from partita.encoding.inference import infer_columns, position_of
 from partita.encoding.layout import Layout
+from partita.encoding.sequences import are_sequences, as_frame, as_strings
 from partita.encoding.tables import as_table
 from partita.units.site import Site
 
@@ -36,6 +37,7 @@ class Encoding:
     scale: float | None = None
     binarize: float | None = None
     groups: tuple[tuple[int, ...], ...] = ()
+    inputs: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         _check_transform(self.scale, self.binarize)
@@ -127,6 +129,28 @@ class Encoding:
         kept = (tuple(int(i) for i in group if is_bit[i]) for group in groups)
         return replace(self, groups=tuple(group for group in kept if len(group) > 1))
 
+    def with_inputs(self, columns: Any) -> "Encoding":
+        """Return an encoding in which these columns, by name or index, are given and not scored."""
+        columns = [columns] if isinstance(columns, str | Real) else columns
+        inputs = tuple(sorted({self._modelled_position(column) for column in columns}))
+        if len(inputs) == len(self._layout.modelled):
+            raise ValueError("given names every column, which leaves none to model.")
+        return replace(self, inputs=inputs)
+
+    def closed(self) -> "Encoding":
+        """Return an encoding in which an unseen value is an error."""
+        columns = tuple(column._replace(stray=0.0) for column in self.columns)
+        return self if columns == self.columns else replace(self, columns=columns)
+
+    def heated(self, beta: float) -> tuple["Encoding", np.ndarray]:
+        """Return the encoding for p(x)^beta, and what that adds to each statistic's field."""
+        columns, lifts = list(self.columns), np.zeros(self._layout.width)
+        for j, column in enumerate(self.columns):
+            if column.bins:
+                bins, lifts[self._layout.statistics_of(j)] = column.bins.heated(beta)
+                columns[j] = column._replace(bins=bins)
+        return replace(self, columns=tuple(columns)) if lifts.any() else self, lifts
+
     def to_dict(self) -> dict[str, Any]:
         """Return a JSON-safe description, which holds no rows and no identifiers."""
         return records.to_record(self)
@@ -142,7 +166,7 @@ class Encoding:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self.columns, self.names, self.scale, self.binarize, self.groups)
+        return Layout(self.columns, self.names, self.scale, self.binarize, self.groups, self.inputs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -189,9 +213,18 @@ class Encoding:
     def column_labels(self, column: Any) -> list[Label]:
         """Return a column's labels: one per statistic, (off, on) if binary, none for numbers."""
         chosen = self.columns[self._modelled_position(column)]
-        if chosen.kind == "binary" and not chosen.labels:
-            return [chosen.center, chosen.center + chosen.spread]
-        return list(chosen.labels)
+        return [] if chosen.bins else chosen.states
+
+    def modelled_columns(self) -> list[tuple[Label, Column, slice]]:
+        """Return each modelled column's name or index, its description and its statistics."""
+        layout, coder = self._layout, self._layout.coder
+        places = map(layout.statistics_of, layout.modelled.tolist())
+        return list(zip(coder.titles, coder.columns, places, strict=True))
+
+    @property
+    def is_input(self) -> np.ndarray:
+        """For each statistic."""
+        return self._layout.is_input
 
     def _modelled_position(self, column: Any) -> int:
         position = position_of(column, self.names, self.n_features)
@@ -214,6 +247,8 @@ class Encoding:
             notes.append(f"divided by {self.scale:g}")
         if self.binarize is not None:
             notes.append(f"on above {self.binarize:g}")
+        if self.inputs:
+            notes.append(f"{len(self.inputs)} given")
         if self.groups:
             notes.append(f"{sum(map(len, self.groups))} merged into {len(self.groups)} group(s)")
         return "; ".join(notes)
@@ -232,6 +267,8 @@ class Encoding:
 
     def given_rows(self, given: Any) -> Any:
         """Return {column: value}, a row or some columns of rows as a table with gaps."""
+        if isinstance(given, str):
+            return given
         if isinstance(given, pd.Series):
             given = given.to_dict()
         if isinstance(given, Mapping):
@@ -244,14 +281,13 @@ class Encoding:
         if isinstance(given, pd.DataFrame):
             has_own = self.names is not None and set(given.columns) <= set(self.names)
             return given.reindex(columns=list(self.names or ())) if has_own else given
-        return [list(given)] if np.ndim(given) == 1 else given
+        is_one_string = are_sequences(given) and len(given) == 1 < self.n_features
+        return [list(given)] if np.ndim(given) == 1 and not is_one_string else given
 
     def encode_given(self, given: Any) -> np.ndarray:
         """Return float statistics for what `given_rows` takes; NaN where not given."""
         # Nothing can be conditioned on an unseen value.
-        seen = tuple(column._replace(stray=0.0) for column in self.columns)
-        closed = self if seen == self.columns else replace(self, columns=seen)
-        statistics = closed.encode(self.given_rows(given))
+        statistics = self.closed().encode(self.given_rows(given))
         return np.array(statistics.toarray() if sparse.issparse(statistics) else statistics, float)
 
     def log_emission(self, X: Any) -> np.ndarray | float:
@@ -264,19 +300,25 @@ class Encoding:
             return 0.0
         return self._layout.log_emission(*self._locate(X))
 
-    def decode(self, states: np.ndarray, generator: Any = None, given: Any = None) -> Any:
+    def decode(
+        self,
+        states: np.ndarray,
+        generator: Any = None,
+        given: Any = None,
+        only_inputs: bool = False,
+    ) -> Any:
         """Return states in the training data's container, labels, scales and dtypes.
 
-        ``generator`` draws the values within bins, but for those of one ``given`` row. Ignored
-        columns are left out.
+        ``generator`` draws the values within bins, but for those that are ``given``, or with
+        ``only_inputs`` for the inputs among them. Ignored columns are left out.
         """
         statistics, coder = self._layout.split(states), self._layout.coder
         if self._layout.is_plain_binary and self.is_identity:
             return self._pack(statistics, cast=True)
         values = coder.values(statistics, generator)
-        for j, (value,) in self._numbers(None if given is None else self.given_rows(given)).items():
-            if not np.isnan(value):
-                values[:, j] = value
+        for j, known in self._numbers(None if given is None else self.given_rows(given)).items():
+            if not (only_inputs and self._layout.is_scored[j]):
+                values[:, j] = np.where(np.isnan(known), values[:, j], known)
         return self._pack(values, cast=True)
 
     def decode_means(self, means: np.ndarray) -> Any:
@@ -318,6 +360,8 @@ class Encoding:
             inside = slice(*np.searchsorted(owners, [chunk.start, chunk.stop]))
             values.append(block[owners[inside] - chunk.start, places[inside]])
         filled = containers.fill_gaps(table, rows, positions[places], np.concatenate(values))
+        if are_sequences(X):
+            return as_strings(filled, X)
         return type(X)(filled) if sparse.issparse(X) else filled
 
     def affine(self) -> tuple[sparse.csr_array, np.ndarray]:
@@ -329,6 +373,11 @@ class Encoding:
         return self._layout.affine()
 
     def _locate(self, X: Any, owner: str = "RBM") -> tuple[Any, np.ndarray]:
+        if are_sequences(X):
+            labels = set(self._layout.coder.labels) or {0, 1}
+            return as_frame(X, labels, len(self._layout.modelled)), np.arange(
+                len(self._layout.modelled)
+            )
         table = as_table(X)
         return table, containers.locate_columns(
             table, self.names, self.n_features, self._layout.modelled, owner

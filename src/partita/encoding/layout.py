@@ -38,6 +38,7 @@ class Layout:
         scale: float | None,
         binarize: float | None,
         groups: Sequence[Sequence[int]],
+        inputs: Sequence[int],
     ) -> None:
         modelled = [j for j, column in enumerate(columns) if column.kind != "ignore"]
         titles = modelled if names is None else [names[j] for j in modelled]
@@ -46,6 +47,10 @@ class Layout:
         self.merger = Merger(groups, len(coder.owner)) if groups else None
         self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
         self.width = len(coder.owner) + len(groups)
+        self.is_scored = ~np.isin(self.modelled, inputs)
+        self.is_input = np.zeros(self.width, bool)
+        self.is_input[self.destination] = ~self.is_scored[coder.owner]
+        self.has_inputs = bool(inputs)
         self.is_bit = np.isin(coder.kinds, ("binary", "spin"))[coder.owner]
         self.has_strays = bool(groups) or bool(coder.strays.any())
         self.has_emission = self.has_strays or bool(coder.bins) or len(coder.gaussian) > 0
@@ -104,6 +109,14 @@ class Layout:
         return matrix @ merging, shift @ merging + offset
 
     def encode(self, X: Table, positions: np.ndarray) -> Any:
+        for rows in chunks(*X.shape) if self.has_inputs else ():
+            if (gaps := pd.isna(cells(X, rows, positions[~self.is_scored]))).any():
+                title = self.coder.titles[
+                    np.flatnonzero(~self.is_scored)[gaps.any(axis=0).argmax()]
+                ]
+                raise ValueError(
+                    f"The input {title!r} has a missing value. Give it in every row, or drop those rows."
+                )
         if isinstance(X, pd.DataFrame) and (dtype := shared_number_type(X)) is not None:
             X = X.to_numpy(dtype)
             if self.is_plain_binary and (np.diff(positions) < 0).any():
@@ -157,11 +170,13 @@ class Layout:
         self, codes: Callable[[Selection], np.ndarray], dtype: np.dtype, rows: Selection
     ) -> np.ndarray:
         statistics = self.coder.statistics(codes(rows), dtype)
+        if self.has_inputs:  # An unseen value of an input adds nothing.
+            statistics = np.where(self.is_input & np.isnan(statistics), 0, statistics)
         return self.merger.merge(statistics) if self.merger else statistics
 
     def log_emission(self, X: Table, positions: np.ndarray) -> np.ndarray:
         coder, total = self.coder, np.empty(X.shape[0])
-        log_jacobian = -np.log(coder.spread[coder.gaussian])
+        log_jacobian = -np.log(coder.spread[coder.gaussian]) * self.is_scored[coder.gaussian]
         for rows in chunks(*X.shape):
             is_plain = is_numeric(X) and not (self.has_strays or coder.bins)
             if is_plain and not np.isnan(cells(X, rows)).any():
@@ -172,9 +187,10 @@ class Layout:
             observed = np.ascontiguousarray(~np.isnan(codes[:, coder.gaussian]))
             total[rows] = (observed * log_jacobian).sum(axis=1)
             if coder.strays.any():
-                total[rows] += coder.log_strays(X, positions, rows, codes)
+                terms = coder.log_strays(X, positions, rows, codes)
+                total[rows] += (terms * self.is_scored[coder.strays > 0]).sum(axis=1)
             for j, values in coder.numbers(X, positions, rows).items():
-                total[rows] += coder.bins[j].log_densities(values)
+                total[rows] += coder.bins[j].log_densities(values) * self.is_scored[j]
             if self.merger:
                 total[rows] += self.merger.log_emission(codes[:, coder.owner[self.merger.members]])
         return total

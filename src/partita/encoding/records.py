@@ -13,6 +13,7 @@ from partita.encoding.column import CATEGORY_DTYPES, Column, Label
 from partita.encoding.containers import CONTAINERS
 from partita.encoding.merging import STRAY
 
+_NAMED = ("frame", "strings")
 _BYTES_PER_COLUMN = 400  # With the index arrays and sites that are derived from it.
 
 
@@ -30,6 +31,7 @@ def to_record(encoding: Any) -> dict[str, Any]:
         "scale": encoding.scale,
         "binarize": encoding.binarize,
         "groups": [list(group) for group in encoding.groups],
+        "inputs": list(encoding.inputs),
     }
 
 
@@ -47,7 +49,7 @@ def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
         column = Column(**fields)
         if not column.is_valid() or repeat < 1:
             raise ValueError(f"column {len(columns)} is inconsistent")
-        if container != "frame":
+        if container not in _NAMED:
             np.dtype(column.dtype)
         elif column.dtype not in CATEGORY_DTYPES:
             pd.api.types.pandas_dtype(column.dtype)
@@ -55,7 +57,7 @@ def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
         columns += [column] * repeat
     if all(column.kind == "ignore" for column in columns):
         raise ValueError("no column is modelled")
-    if (names is None) == (container == "frame") or not (
+    if (names is None) == (container in _NAMED) or not (
         names is None
         or (
             len(set(names)) == len(names) == len(columns)
@@ -63,7 +65,10 @@ def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
         )
     ):
         raise ValueError("the names do not match the columns")
+    if not set(inputs := tuple(record.get("inputs", ()))) <= set(range(len(columns))):
+        raise ValueError("the inputs are not among the columns")
     return {
+        "inputs": inputs,
         "columns": tuple(columns),
         "names": None if names is None else tuple(names),
         "container": container,

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from partita.arrays.functions import CELLS_IN_CACHE, chunks
 from partita.encoding.hdf5 import DatasetReader
+from partita.encoding.sequences import are_sequences, as_frame
 
 Table = Any
 Selection = slice | np.ndarray
@@ -60,6 +61,8 @@ def as_table(X: Any) -> Table:
     """
     if type(X).__module__.startswith("h5py") and hasattr(X, "file"):
         X = LazyRows(X.shape, X.dtype, DatasetReader(X))
+    elif are_sequences(X):
+        X = as_frame(X)
     elif isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data if is_numeric(X) else X.astype(object))
     elif not (type(X) is np.ndarray or _is_read_in_place(X)):

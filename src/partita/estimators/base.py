@@ -1,8 +1,6 @@
 """The base class of the estimators: every verb that an energy model has."""
 
 import os
-import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,21 +12,21 @@ from sklearn.exceptions import NotFittedError
 from partita.arrays.engine import Random
 from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
-from partita.arrays.rows import Rows, split_gaps
+from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
-from partita.estimators import filling, fitting, parameters, records, scoring
+from partita.encoding.sequences import are_sequences, as_strings
+from partita.estimators import filling, fitting, parameters, records, scoring, thermal
 from partita.estimators.fitted import Fitted
 from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, Parameters, one_of, require
 from partita.models.model import Trainable
 from partita.partition.estimate import Estimate
 from partita.partition.solver import DEFAULT_TOL, require_enumerable
 from partita.partition.survey import distinct_energies_bound
-from partita.sampling.diagnostics import Diagnostics, MixingWarning
 from partita.sampling.modes import Modes
 from partita.storage import model_file
 
 STRUCTURE = (
-    "n_components", "hidden", "visible", "scale", "binarize",
+    "n_components", "hidden", "visible", "scale", "binarize", "given", "graph", "fields", "sparsity",
     "energy", "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
 )  # fmt: skip
 
@@ -55,6 +53,9 @@ class Estimator(Parameters):
 
     def _infer_encoding(self: Any, X: Any, **options: Any) -> Encoding:
         return Encoding.infer(X, self.visible, scale=self.scale, binarize=self.binarize, **options)
+
+    def _with_hidden_fixed(self, hidden: Any) -> Any:
+        raise ValueError(f"A {type(self).__name__} has no hidden units to fix.")
 
     def _may_group_columns(self) -> bool:
         return False
@@ -136,6 +137,7 @@ class Estimator(Parameters):
         """
         require("method", method, one_of("auto", "exact", "ais"))
         require("tol", tol, POSITIVE)
+        self._require_no_inputs("log_partition")
         require("n_chains", n_chains, COUNT.or_none())
         require("n_steps", n_steps, COUNT.or_none())
         fitted = self._ready
@@ -193,6 +195,8 @@ class Estimator(Parameters):
         n_samples: int = 1,
         *,
         given: Any = None,
+        temperature: float = 1.0,
+        hidden: Any = None,
         random_state: Any = None,
         return_diagnostics: bool = False,
     ) -> Any:
@@ -202,16 +206,42 @@ class Estimator(Parameters):
         ----------
         n_samples : int
         given : dict or row, optional
-            ``{column: value}``, or one row with NaN in the cells to draw.
+            ``{column: value}``, or one row with NaN in the cells to draw. A conditional model
+            needs all its inputs here.
+        temperature : float
+            Draw in proportion to p(x)^(1 / temperature). Below 1, likely rows become likelier.
+        hidden : dict, optional
+            ``{unit: value}``, for hidden units to hold fixed.
         random_state : int or generator, optional
             By default each call continues the model's own stream.
         return_diagnostics : bool
             Also return the ``Diagnostics`` of the chains.
         """
         random = self._random_for(random_state)
-        states, diagnostics = self._drawn_states(n_samples, given, random)
-        samples = self.encoding_.decode(states, random.host, given)
+        model = None if hidden is None else self._with_hidden_fixed(hidden)
+        states, diagnostics = thermal.drawn_states(
+            self._ready, n_samples, random, given, temperature, model
+        )
+        samples = self.encoding_.heated(1 / temperature)[0].decode(states, random.host, given)
         return (samples, diagnostics) if return_diagnostics else samples
+
+    def entropy(self, *, n_samples: int = 4096, random_state: Any = None) -> Estimate:
+        """-E[log p(x)] in nats: exact for up to a million states, and otherwise from samples."""
+        self._require_no_inputs("entropy")
+        fitted, random = self._ready, self._random_for(random_state)
+        return thermal.entropy(fitted, fitted.log_partition(), n_samples, random)
+
+    def heat_capacity(
+        self, temperatures: Any = 1.0, *, n_samples: int = 4096, random_state: Any = None
+    ) -> Any:
+        """Var[log p(x)] / T^2 under p(x)^(1/T): an ``Estimate`` for each temperature T."""
+        self._require_no_inputs("heat_capacity")
+        fitted, random = self._ready, self._random_for(random_state)
+        found = [
+            thermal.heat_capacity(fitted, t, n_samples, random)
+            for t in np.ravel(temperatures).tolist()
+        ]
+        return found if np.ndim(temperatures) else found[0]
 
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
         """A copy of ``X`` with each missing cell's likeliest label, or a number near its mean.
@@ -241,10 +271,10 @@ class Estimator(Parameters):
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
         """Raw MCMC sweeps from the rows of ``v``. Binary arrays come back as booleans.
 
-        A missing cell starts from a draw given the rest of its row.
+        A missing cell starts from a draw given the rest of its row. Inputs stay as they are.
         """
         require("n_steps", n_steps, NATURAL)
-        if getattr(v, "ndim", 2) == 1:
+        if getattr(v, "ndim", 2) == 1 and not are_sequences(v):
             return self.gibbs(np.asarray(v)[None], n_steps)[0]
         fitted, matrix = self._ready, self._encode(v)
         model, random, parts = fitted.model, self._random, []
@@ -253,12 +283,22 @@ class Estimator(Parameters):
             starts, _, free = Rows(matrix, model.visible.binary).take(chunk, random.host)
             for row, cells in filling.drawn_cells(fitted, starts, free, 1, random):
                 starts[row, np.asarray(free)[row]] = cells[0]
-            moved = model.engine.to_numpy(model.step(starts, random, n_steps))
+            outputs = np.broadcast_to(~fitted.encoding.is_input, starts.shape)
+            moved = model.engine.to_numpy(
+                model.step(starts, random, n_steps, outputs if fitted.encoding.inputs else None)
+            )
             parts.append(moved.astype(np.uint8, copy=False) if fitted.is_plain_bits else moved)
         states = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if fitted.is_plain_bits and not isinstance(v, pd.DataFrame):
             return states.view(bool)
-        return fitted.encoding.decode(states, random.host)
+        rows = fitted.encoding.decode(
+            states, random.host, v if fitted.encoding.inputs else None, only_inputs=True
+        )
+        return (
+            as_strings(list(map(list, rows)) if isinstance(rows, list) else rows, v)
+            if are_sequences(v)
+            else rows
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz that ``partita.load`` opens, with any estimate of log Z made so far."""
@@ -320,25 +360,11 @@ class Estimator(Parameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
-    def _drawn_states(
-        self, count: int, given: Any, random: Random
-    ) -> tuple[np.ndarray, Diagnostics]:
-        require("n_samples", count, COUNT)
-        fitted = self._ready
-        require_memory((count, fitted.model.visible.size), 16, "The samples")
-        if given is None:
-            states, diagnostics = fitted.draw(count, random)
-        else:
-            state, free = split_gaps(fitted.encoding.encode_given(given))
-            if len(state) != 1:
-                raise ValueError(f"given must be one row, not {len(state)}; impute takes many.")
-            states, diagnostics = np.repeat(state, count, axis=0), Diagnostics("exact")
-            if free is not None:
-                solver = replace(fitted.gaps(state, free)[2].clamp(0).solver, scale=1.0)
-                states[:, free[0]], diagnostics = solver.draw(count, random)
-        if not diagnostics.reliable:
-            warnings.warn(str(diagnostics), MixingWarning, stacklevel=3)
-        return states, diagnostics
+    def _require_no_inputs(self, verb: str) -> None:
+        if self._ready.encoding.inputs:
+            raise ValueError(
+                f"{verb} needs a model of whole rows, and this one has inputs (given=)."
+            )
 
     def _complete_rows(self, X: Any, verb: str) -> Any:
         matrix = self._encode(X)
@@ -347,17 +373,6 @@ class Estimator(Parameters):
                 f"{verb} needs complete rows, but the input contains NaN or unseen values."
             )
         return matrix
-
-    def _pseudo_likelihood(self, X: Any, of_states: Callable[[Any], Any]) -> np.ndarray:
-        fitted, matrix = self._ready, self._complete_rows(X, "pseudo_likelihood")
-        to_numpy = fitted.model.engine.to_numpy
-        parts = [
-            scoring.over_binarisations(
-                lambda rows: to_numpy(of_states(rows)), states, fitted.model.visible.binary
-            )
-            for _, states, _ in scoring.row_chunks(fitted, matrix)
-        ]
-        return np.concatenate(parts) + fitted.encoding.log_emission(X)
 
     def _encode(self, X: Any) -> Any:
         return self._ready.encoding.encode(X, type(self).__name__)
@@ -373,6 +388,8 @@ class Estimator(Parameters):
     def _log_likelihoods(self, X: Any) -> tuple[scoring.Masses, Estimate]:
         fitted, matrix = self._ready, self._encode(X)
         emission = fitted.encoding.log_emission(X)
+        if fitted.encoding.inputs:
+            return scoring.conditional_log_likelihoods(fitted, matrix, emission)
         return scoring.log_likelihoods(fitted, matrix, emission, self._energy_shift)
 
 

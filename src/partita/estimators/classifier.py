@@ -17,7 +17,7 @@ from partita.arrays.functions import chunks
 from partita.encoding.column import Column
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, Selection, as_table, cells, is_numeric
-from partita.estimators import filling, fitting, parameters, records, scoring
+from partita.estimators import filling, fitting, parameters, records, scoring, thermal
 from partita.estimators.base import note_features
 from partita.estimators.rbm import RBM, RBMParameters
 from partita.partition.estimate import Estimate
@@ -135,7 +135,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         check_is_fitted(self)
         given = None if label is None else {self._label_key: int(self._codes([label])[0])}
         random = self._joint._random_for(random_state)
-        states = self._joint._drawn_states(n_samples, given, random)[0]
+        states = thermal.drawn_states(self._joint._ready, n_samples, random, given)[0]
         features, labels = np.split(states, [-len(self.classes_)], axis=1)
         return self._features.decode(features, random.host), self.classes_[labels.argmax(axis=1)]
 
@@ -161,7 +161,9 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
     def _restored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray], **given: Any) -> Self:
         own = {name: header["parameters"].pop(name) for name in _OWN_PARAMETERS}
         joint, (dtype, classes) = records.restored(RBM, header, arrays, **given), header["classes"]
-        self = cls(**joint.get_params(), **own)
+        self = cls(
+            **{field.name: getattr(joint, field.name) for field in fields(RBMParameters)}, **own
+        )
         self._adopt(joint, np.array(classes, dtype))
         return self
 

@@ -50,6 +50,8 @@ def _measures(encoding: Encoding, by_name: bool) -> dict[Any, str]:
             measure += "" if scale == 1 and threshold == 0.5 else f" of exceeding {threshold:g}"
         elif column.kind == "binary" and not column.labels and scale != 1:
             measure += f" of grey levels up to {scale:g}"
+        if place in encoding.inputs:
+            measure = "it as an input"
         if column.kind != "ignore":
             measures[encoding.names[place] if by_name and encoding.names else place] = measure
     return measures

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from partita.data.formats.fasta import ALPHABETS
 from partita.encoding.encoding import Encoding
+from partita.encoding.sequences import ALPHABETS
+from partita.estimators.boltzmann import BoltzmannMachine
 from partita.estimators.rbm import RBM
-from partita.storage import foreign
+from partita.storage import foreign, foreign_dca
 from partita.storage.foreign_weights import Weights
 
 if TYPE_CHECKING:
@@ -25,12 +26,14 @@ def export(model: Any, path: str | os.PathLike[str], layout: str | None = None) 
     ----------
     model : fitted estimator
     path : str or path
-    layout : {"partita", "plain", "hinton", "deeplearntoolbox", "rbms"}, optional
-        By default "partita" for .npz, "hinton" for .mat and "rbms" for .h5.
+    layout : {"partita", "plain", "hinton", "deeplearntoolbox", "rbms", "adabmdca"}, optional
+        By default "partita" for .npz, "hinton" for .mat, "rbms" for .h5 and "adabmdca" for .dat.
     """
     layout = foreign.layout_for(Path(path), layout)
     if layout == "partita":
         model.save(path)
+    elif layout == "adabmdca":
+        foreign_dca.write(Path(path), *_potts_parameters(model))
     else:
         weights = weights_of(model, f"The {layout} layout", potts=layout == "rbms")
         foreign.write(Path(path), weights, layout)
@@ -90,6 +93,8 @@ def weights_of(model: Any, holder: str, potts: bool = False) -> Weights:
         raise ValueError(
             f'{holder} cannot hold columns that were merged into groups: fit with visible="binary".'
         )
+    if encoding.inputs:
+        raise ValueError(f"{holder} cannot hold a model with inputs.")
     if hidden != "binary":
         raise ValueError(f"{holder} holds only binary hidden units, and these are {hidden}.")
     is_potts = potts and kinds == {"categorical"} and len(widths) == 1
@@ -102,6 +107,24 @@ def weights_of(model: Any, holder: str, potts: bool = False) -> Weights:
     biases = model.intercept_visible_, model.intercept_hidden_
     visible_bias, hidden_bias = (bias.astype(weights.dtype) for bias in biases)
     return Weights(weights, visible_bias, hidden_bias, widths.pop() if is_potts else None)
+
+
+def _potts_parameters(model: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    check_is_fitted(model)
+    columns = [
+        column
+        for column in getattr(model, "joint_", model).encoding_.columns
+        if column.kind != "ignore"
+    ]
+    letters = [str(label) for label in columns[0].labels]
+    is_shared = all(
+        column.kind == "categorical" and column.labels == columns[0].labels for column in columns
+    )
+    if not (isinstance(model, BoltzmannMachine) and is_shared and set(map(len, letters)) == {1}):
+        raise ValueError(
+            "The adabmdca layout holds only a BoltzmannMachine of sequences in one alphabet."
+        )
+    return model.couplings_, model.fields_, letters
 
 
 def _adopt_columns(model: RBM, example: pd.DataFrame) -> None:

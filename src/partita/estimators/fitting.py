@@ -15,6 +15,7 @@ from partita import __version__
 from partita.arrays import tasks
 from partita.arrays.rows import Rows
 from partita.data.groups import find_exclusive_groups
+from partita.encoding.containers import container_of
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, as_table, take_rows
 from partita.estimators import parameters, progress
@@ -57,10 +58,11 @@ def fit(
     if families is not None and np.shape(families) != (n_rows := as_table(X).shape[0],):
         raise ValueError(f"families needs one label for each of {n_rows} rows.")
     families = None if families is None else pd.factorize(np.asarray(families), sort=True)[0]
+    container = container_of(X)
     X, weights, families = weighted(X, sample_weight, families)
     X_val = None if X_val is None else as_table(X_val)
     may_group = encoding is None and "n_iter" not in asked and estimator._may_group_columns()
-    encoding = encoding or estimator._infer_encoding(X, counts=parameters.counts_in(weights))
+    encoding = encoding or _inferred(estimator, X, weights, container)
     fraction = estimator.validation_fraction or 0.0
     if parameters.is_auto(fraction):
         fraction = 0.0 if "n_iter" in asked else None
@@ -73,7 +75,7 @@ def fit(
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
-        asked = estimator._adjusted(asked, encoding, split.everything)
+        asked = estimator._adjusted(asked | _inputs_of(encoding), encoding, split.everything)
         run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
             saved.notes["groups"], run = encoding.groups, saved.restored(run, run.trainer.model)
@@ -103,10 +105,9 @@ def partial_fit(
     if wishes != (current := [*map(vars(estimator).get, parameters.SETTINGS), more]):
         estimator._check_parameters()
         trainer = None
-    X, weights = weighted(X, sample_weight)
+    container, (X, weights) = container_of(X), weighted(X, sample_weight)
     if fitted is None:
-        counts = parameters.counts_in(weights)
-        encoding = encoding or estimator._infer_encoding(X, counts=counts, name_unused=True)
+        encoding = encoding or _inferred(estimator, X, weights, container, name_unused=True)
         seed, done = parameters.seed_of(estimator.random_state), 0
         rows = _rows(encoding, X, weights)
     else:
@@ -114,13 +115,19 @@ def partial_fit(
         encoding, seed, done = fitted.encoding, fitted.seed, estimator.settings_.get("n_updates", 0)
         rows = _rows(encoding, X, weights, fitted.model.visible.binary)
     if trainer is None:
-        asked = {"batch_size": 64} | parameters.asked_of(estimator) | more | {"n_iter": 1}
+        asked = (
+            {"batch_size": 64}
+            | parameters.asked_of(estimator)
+            | more
+            | {"n_iter": 1}
+            | _inputs_of(encoding)
+        )
         trainer = _open_stream(estimator, asked, seed + done, encoding, rows, fitted)
     elif fitted:  # The weights are about to change in place, even if this call fails.
         estimator._fitted = fitted.with_model(fitted.model)
     numbers = range(done, done + math.ceil(len(rows) / trainer.settings.batch_size))
     pace = 0 if estimator.schedule == "constant" else 1 / _STREAM_HALF_LIFE
-    trainer.modes = trainer.fills = None  # They belong to the last call's rows.
+    trainer.modes = trainer.fills = trainer.responses = None  # They belong to the last call's rows.
     trainer.advance(rows, [(1 + pace * number) ** -0.5 for number in numbers])
     if fitted is None or trainer.model is not fitted.model:
         trainer.check()
@@ -150,6 +157,16 @@ def _open_stream(
         )
     chains = chains_from_data(model, rows, settings.n_chains, random) if fitted else None
     return Trainer.start(model, rows, settings, random, chains)
+
+
+def _inferred(estimator: Any, X: Any, weights: Any, container: str, **options: Any) -> Encoding:
+    """``container`` is that of the data before it became a table."""
+    encoding = estimator._infer_encoding(X, counts=parameters.counts_in(weights), **options)
+    return replace(encoding, container=container) if container == "strings" else encoding
+
+
+def _inputs_of(encoding: Encoding) -> dict[str, Any]:
+    return {"inputs": encoding.is_input} if encoding.inputs else {}
 
 
 def _rows(encoding: Encoding, X: Any, weights: Any = None, binary: Any = None) -> Rows:

@@ -9,6 +9,8 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
@@ -127,6 +129,8 @@ ALLOWED: dict[str, Allowed] = {
     "centered": Allowed("a boolean", lambda x: isinstance(x, bool | np.bool_)).or_auto(),
     "l1": _PENALTY.or_auto(),
     "l2": _PENALTY.or_auto(),
+    "sparsity": _PENALTY.or_auto(),
+    "fields": Allowed("a boolean", lambda x: isinstance(x, bool | np.bool_)),
     "effort": one_of(*EFFORTS).or_auto(),
     "checkpoint": Allowed("a path", lambda x: isinstance(x, str | os.PathLike)).or_none(),
     "n_jobs": number("a non-zero integer", lambda x: x != 0, Integral).or_none(),
@@ -204,8 +208,38 @@ def counts_in(weights: np.ndarray | None) -> np.ndarray | None:
     return weights if weights is not None and (weights == np.floor(weights)).all() else None
 
 
+def edges_of(graph: Any) -> list[list[Any]]:
+    """The pairs of columns in a list of pairs, a NetworkX graph or a square matrix."""
+    if isinstance(graph, pd.DataFrame) and graph.index.equals(graph.columns):
+        return graph.columns.to_numpy()[np.argwhere(graph.to_numpy())].tolist()
+    if scipy.sparse.issparse(graph) or (
+        isinstance(graph, np.ndarray)
+        and graph.shape == graph.shape[:1] * 2
+        and (len(graph) > 2 or graph.dtype == bool)
+    ):
+        return np.transpose(graph.nonzero()).tolist()
+    edges = (
+        graph.edges()
+        if hasattr(graph, "edges")
+        else graph.to_numpy()
+        if isinstance(graph, pd.DataFrame)
+        else graph
+    )
+    if not np.iterable(edges) or any(
+        isinstance(edge, str) or np.shape(edge) != (2,) for edge in edges
+    ):
+        raise ValueError(
+            "graph must be a list of pairs of columns, or a square array that is not 0 where two couple."
+        )
+    return [[np.asarray(end).item() for end in edge] for edge in edges]
+
+
 def to_json(parameters: dict[str, Any]) -> dict[str, Any]:
     """JSON would turn the column numbers of a ``visible`` dict into text."""
+    if np.iterable(given := parameters.get("given")) and not isinstance(given, str):
+        parameters = parameters | {"given": list(given)}
+    if (graph := parameters.get("graph")) is not None:
+        parameters = parameters | {"graph": edges_of(graph)}
     if isinstance(parameters.get("visible"), dict):
         return parameters | {"visible": {"pairs": list(parameters["visible"].items())}}
     return parameters

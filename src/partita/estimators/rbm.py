@@ -1,23 +1,25 @@
 """The restricted Boltzmann machine as a scikit-learn estimator."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import softplus
 from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows, split_gaps
 from partita.backends.array.bipartite import Bipartite
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows
-from partita.estimators import parameters, scoring, terms
-from partita.estimators.base import Estimator, note_features
+from partita.estimators import interactions, parameters, scoring, terms
+from partita.estimators.base import note_features
+from partita.estimators.tabular import Inputs, TableEstimator
 from partita.estimators.terms import Terms
+from partita.models.confined import Confined
 from partita.models.layered import exact
 from partita.models.layered.model import Layered
 from partita.models.layered.start import start_from_data, start_from_factors
@@ -25,6 +27,7 @@ from partita.training import rules
 from partita.units.layer import Layer
 from partita.units.site import Site
 
+_SPARSITY = 0.1
 _BYTES_PER_WEIGHT = 40  # Both layouts, the optimiser's moments, the average and the best so far.
 
 
@@ -33,9 +36,15 @@ class RBMParameters(parameters.TableParameters):
     n_components: int | str = "auto"
     _: KW_ONLY
     hidden: str = "binary"
+    sparsity: float | str = 0.0
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Estimator):
+@dataclass(repr=False, eq=False)
+class _Parameters(Inputs, RBMParameters):
+    pass
+
+
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableEstimator):
     """A restricted Boltzmann machine, trained by maximum likelihood.
 
     p(v) = sum_h exp(b . v + c . h + v W h) / Z for discrete units. What is left at "auto" is
@@ -56,6 +65,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
     visible : str, list or dict
         "auto", "binary", "spin", "categorical", "numeric" or "gaussian", for all or each column.
     hidden : {"binary", "spin", "gaussian", "relu", "drelu"}
+    sparsity : float or "auto"
+        The strength of a penalty that confines each hidden unit to a few columns.
+    given : list of columns, optional
+        Inputs. The model is then of the other columns given these, and so is its score.
     method : {"auto", "cd", "pcd", "replay", "pt", "ptt", "exact"}
         The negative phase: contrastive divergence, persistent chains, a replay buffer,
         parallel tempering, parallel trajectory tempering, or enumeration.
@@ -95,6 +108,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         A Gaussian column's variance given the hidden units; NaN for the others.
     hidden_shape_ : ndarray of shape (3, n_components), or (0, n_components)
         Each dReLU unit's precision above 0, its precision below 0, and its kink.
+    importance_ : ndarray of shape (n_components,)
+        The nats a row that each unit adds to the log-likelihood. It is worked out from samples.
     encoding_ : Encoding
         The columns' types and labels.
     settings_ : dict
@@ -136,6 +151,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
             self.visible, len(weights), n_states, self.scale, self.binarize
         )
         given = Terms(weights, visible_bias, hidden_bias, variance, hidden_shape)
+        encoding = encoding if self.given is None else encoding.with_inputs(self.given)
         self._adopt(self._model_in(given, encoding, self.hidden), encoding, None)
         return self
 
@@ -174,6 +190,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
     @property
     def n_components_(self) -> int:
         return self._model.hidden.size
+
+    @property
+    def importance_(self) -> np.ndarray:
+        return interactions.importances(self._ready)
 
     def transform(self, X: Any) -> np.ndarray:
         """E[h | v], of shape (n_samples, n_components). Missing cells are summed out."""
@@ -217,51 +237,29 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
             )
         return energies + self._energy_shift - self.encoding_.log_emission(V)
 
-    def pseudo_likelihood(self, X: Any) -> np.ndarray:
-        """sum_i log p(v_i | all other columns) for each row, which needs no log Z."""
-        backend, visible = self._discrete("pseudo_likelihood"), self._model.visible
+    def _log_gains(self, states: np.ndarray) -> np.ndarray:
+        return self._precise.in_double().log_gains(states)
 
-        def of_states(states: Any) -> np.ndarray:
-            gains = backend.log_gains(backend.engine.on_host(states))
-            if not visible.is_binary:
-                gains = np.logaddexp.reduceat(gains, visible.bounds[:-1], axis=1)
-            # A one-hot site's gains include staying as it is; a binary site's do not.
-            return -np.where(visible.binary[visible.bounds[:-1]], softplus(gains), gains).sum(
-                axis=1
-            )
+    def _pair_couplings(self) -> np.ndarray:
+        return interactions.effective_couplings(self._ready)
 
-        return self._pseudo_likelihood(X, of_states)
-
-    def mutation_effects(self, sequence: Any) -> pd.DataFrame:
-        """log p(mutant) - log p(sequence) for every change of one column.
-
-        Parameters
-        ----------
-        sequence : str, or one row of the data
-
-        Returns
-        -------
-        DataFrame with a row for each column of the data and a column for each label.
-        """
-        backend, encoding = self._discrete("mutation_effects"), self.encoding_
-        if encoding.groups:
-            raise ValueError('Columns were merged into groups: fit with visible="binary".')
-        if "numeric" in encoding.kinds:
-            raise ValueError('mutation_effects needs labels: fit with visible="categorical".')
-        state = encoding.encode_given(list(sequence) if isinstance(sequence, str) else sequence)
-        if len(state) != 1 or np.isnan(state).any():
-            raise ValueError("mutation_effects takes one sequence, with no missing value.")
-        gains, effects = backend.log_gains(state)[0], {}
-        for column, kind in zip(
-            encoding.names or range(encoding.n_features), encoding.kinds, strict=True
-        ):
-            if kind != "ignore":
-                where = encoding.column_slice(column)
-                values = gains[where]
-                if kind != "categorical":
-                    values = values * np.concatenate([state[0, where], 1 - state[0, where]])
-                effects[column] = dict(zip(encoding.column_labels(column), values, strict=True))
-        return pd.DataFrame.from_dict(effects, orient="index")
+    def _with_hidden_fixed(self, hidden: Any) -> Layered:
+        model, size = self._ready.precise, self.n_components_
+        is_unit = parameters.number(
+            f"a number from 0 to {size - 1}", lambda x: 0 <= x < size, Integral
+        )
+        states = {"binary": (0, 1), "spin": (-1, 1)}.get(self.settings_["hidden"])
+        least = 0 if self.settings_["hidden"] == "relu" else -np.inf
+        if not isinstance(hidden, Mapping):
+            raise ValueError(f"hidden must be a dict from units to their values, not {hidden!r}.")
+        for unit, value in hidden.items():
+            parameters.require("Each key of hidden", unit, is_unit)
+            if not (value in states if states else least <= value < np.inf and np.isfinite(value)):
+                raise ValueError(f"A {self.settings_['hidden']} unit cannot be fixed at {value!r}.")
+        values = np.array(list(hidden.values()), float)
+        return model.with_hidden_fixed(
+            np.array(list(hidden), int), (values + 1) / 2 if self._has_spins else values
+        )
 
     @property
     def _model(self) -> Layered:
@@ -296,7 +294,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         return {"n_components": self.n_components_, "hidden": hidden}
 
     def _may_group_columns(self) -> bool:
-        return parameters.is_auto(self.visible) and self.method != "exact"
+        return parameters.is_auto(self.visible) and self.method != "exact" and self.given is None
 
     def _layers(self, encoding: Encoding, n_hidden: int, hidden: str) -> tuple[Layer, Layer]:
         engine, site = (
@@ -320,8 +318,20 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
         require_memory((rows.width, n_hidden), _BYTES_PER_WEIGHT, "Training this model")
         layers, is_long = self._layers(encoding, n_hidden, self.hidden), "n_iter" not in asked
         if is_long and exact.is_normal(*layers):
-            return start_from_factors(*layers, rows, random)
-        return start_from_data(*layers, rows.moments, rows.effective_size, is_long, random)
+            return self._penalised(start_from_factors(*layers, rows, random))
+        return self._penalised(
+            start_from_data(*layers, rows.moments, rows.effective_size, is_long, random)
+        )
+
+    def _penalised(self, model: Layered) -> Layered:
+        if not self.sparsity:
+            return model
+        if not (model.visible.is_discrete or model.hidden.is_discrete):
+            raise ValueError(
+                "sparsity needs binary hidden units, or columns that are not Gaussian."
+            )
+        strength = _SPARSITY if parameters.is_auto(self.sparsity) else float(self.sparsity)
+        return Layered(model.backend, Confined(model.structure, model.visible, strength))
 
     def _model_arrays(self) -> dict[str, np.ndarray]:
         return terms.arrays_of(self._model)
@@ -349,7 +359,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
                 "Z is infinite, or may be: with real units on both sides, the largest singular "
                 "value of the weights, each row times its column's spread, must be under 1."
             )
-        return model
+        return self._penalised(model)
 
     def _change_terms(self, encoding: Encoding | None = None, **changes: Any) -> None:
         encoding, fitted = encoding or self.encoding_, self._ready
@@ -372,11 +382,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBMParameters, Esti
                 f"H has {hidden.shape[1]} columns, but there are {n_hidden} hidden units."
             )
         return (hidden + 1) / 2 if self._has_spins else hidden
-
-    def _discrete(self, verb: str) -> Bipartite:
-        if not self._model.visible.is_discrete:
-            raise ValueError(f"{verb} needs discrete columns, and this model has Gaussian ones.")
-        return self._precise.in_double()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from partita.arrays.engine import Engine
 from partita.arrays.functions import chunks
 from partita.arrays.rows import Rows, binarised, has_grey, split_gaps
+from partita.encoding.tables import LazyRows
 from partita.estimators import parameters
 from partita.estimators.fitted import Fitted
 from partita.partition.estimate import SIGMAS, Estimate, UnreliableEstimateError
@@ -114,6 +116,26 @@ def log_likelihoods(
     return masses._replace(values=values - log_z.value), log_z
 
 
+def conditional_log_likelihoods(
+    fitted: Fitted, matrix: Any, emission: Any
+) -> tuple[Masses, Estimate]:
+    """Each row's mass, less that of all rows with its inputs. There is no log Z in common."""
+    is_input = fitted.encoding.is_input
+
+    def inputs_alone(rows: Any) -> np.ndarray:
+        return np.where(is_input, Engine().asarray(matrix[rows]), np.nan)
+
+    masses = log_masses(fitted, matrix)
+    totals = log_masses(fitted, LazyRows(matrix.shape, np.dtype(float), inputs_alone))
+    if masses.has_grey:
+        warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=4)
+    values, stderr = (
+        masses.values - totals.values + emission,
+        np.hypot(masses.stderr, totals.stderr),
+    )
+    return masses._replace(values=values, stderr=stderr), Estimate.exact(0.0)
+
+
 def witnesses(fitted: Fitted, matrix: Any, masses: Masses | None = None) -> tuple[Any, np.ndarray]:
     """States that may show a mode, and their energies: random rows, and the likeliest."""
     model, random = fitted.model, fitted.model.engine.random(0)
@@ -152,8 +174,8 @@ def summary(masses: Masses, log_z: Estimate, sample_weight: Any) -> Estimate:
         return found
     weights = parameters.weights_of(1 if sample_weight is None else sample_weight, len(values))
     assert weights is not None
-    # Equal rows share their error, so it does not average out among them.
-    gaps = float(np.linalg.norm(pd.Series(stderr * weights).groupby(values).sum()) / weights.sum())
+    # Rows with equal gaps or inputs share their error, so it does not average out among them.
+    gaps = float(np.linalg.norm(pd.Series(stderr * weights).groupby(stderr).sum()) / weights.sum())
     lower, upper = found.lower - SIGMAS * gaps, found.upper + SIGMAS * gaps
     return replace(
         found, stderr=math.hypot(found.stderr, gaps), lower=lower, upper=upper, method="ais"

@@ -113,6 +113,9 @@ class Solvable(Model, Protocol):
     def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple[Any, float]:
         """The model of one row's free cells, and what to add to its log Z for the row's mass."""
 
+    def heated(self, beta: float) -> Any:
+        """The model in proportion to p^beta, for a ``Solver``."""
+
     def exact_log_partition(self) -> float: ...
 
     def exact_samples(self, count: int, random: Random) -> Array: ...

@@ -1,7 +1,7 @@
-"""What models with nothing hidden share, and their exact answers over binary states."""
+"""What models with nothing hidden share, and their exact answers over discrete states."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,20 @@ from partita.arrays.engine import Engine, Random
 from partita.arrays.functions import Array, chunks, logsumexp
 from partita.arrays.rows import Batch
 from partita.units.layer import Layer
+from partita.units.site import Site
 
 _MOST_LOW_BITS = 12
 _BLOCK_STATES = 1 << 16
 
 
 class Observed:
-    """A state is numbered ``high * 2**low_bits + low``, and its first column is the lowest bit."""
+    """A state is numbered as in its layer. The first sites make its low part, and the rest its high."""
 
     engine: Engine
     visible: Layer
     dtype: Any
-    hidden = updater = None
+    hidden: Any = None
+    updater: Any = None
 
     def floats(self, values: Array) -> Array:
         """``values`` as a dense array in the model's precision."""
@@ -55,14 +57,14 @@ class Observed:
             targets = which[rows] - chunk.start + random.host.random(len(rows))
             high, low = np.divmod(np.searchsorted(running[:-1], targets), block.shape[1])
             numbers[rows] = highs[chunk][high] * block.shape[1] + low
-        return self.floats(bits_of(numbers, self.visible.size))
+        return self.floats(self.visible.states(numbers))
 
     def exact_mean(self) -> Array:
         return self.floats(self.exact_products().diagonal().copy())
 
     def exact_products(self) -> np.ndarray:
         """E[x x'], whose diagonal is E[x]."""
-        products, cut = np.zeros((self.visible.size, self.visible.size)), self._low_bits
+        products, cut = np.zeros((self.visible.size, self.visible.size)), self._low_states.shape[1]
         top, total = -np.inf, 0.0
         for _, low, high, block in self._blocks():
             previous, top = top, max(top, block.max())
@@ -79,7 +81,8 @@ class Observed:
         """Every state, weighted by its probability."""
         masses = np.concatenate([block.ravel() for *_, block in self._blocks()])
         return Batch(
-            bits_of(np.arange(len(masses)), self.visible.size), np.exp(masses - logsumexp(masses))
+            self.visible.states(np.arange(len(masses))).astype(float),
+            np.exp(masses - logsumexp(masses)),
         )
 
     def completed(self, data: Batch) -> Batch:
@@ -97,8 +100,8 @@ class Observed:
         return Batch(np.concatenate(states), np.concatenate(weights))
 
     @property
-    def _low_bits(self) -> int:
-        return min(_MOST_LOW_BITS, (self.visible.size + 1) // 2)
+    def _low_states(self) -> np.ndarray:
+        return _low_states(self.visible.sites)
 
     def _high_log_masses(self) -> np.ndarray:
         return np.concatenate([logsumexp(block) for *_, block in self._blocks()])
@@ -106,10 +109,10 @@ class Observed:
     def _blocks(
         self, highs: np.ndarray | None = None
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-        low, high_bits = _all_bits(self._low_bits), self.visible.size - self._low_bits
-        highs = np.arange(1 << high_bits) if highs is None else highs
+        layer, low = self.visible, self._low_states
+        highs = np.arange(layer.n_states // len(low)) if highs is None else highs
         for chunk in chunks(len(highs), len(low), _BLOCK_STATES):
-            high = bits_of(highs[chunk], high_bits)
+            high = layer.states(highs[chunk] * len(low))[:, low.shape[1] :].astype(float)
             yield chunk, low, high, self.block_log_masses(low, high)
 
 
@@ -126,10 +129,10 @@ def disturbed(layer: Layer, states: Array, random: Random) -> Array:
     return layer.engine.xp.where(asarray(redrawn), drawn, states)
 
 
-def bits_of(numbers: np.ndarray, width: int) -> np.ndarray:
-    return (numbers[:, None] >> np.arange(width) & 1).astype(np.float64)
-
-
-@cache
-def _all_bits(width: int) -> np.ndarray:
-    return bits_of(np.arange(1 << width), width)
+@lru_cache(64)
+def _low_states(sites: tuple[Site, ...]) -> np.ndarray:
+    """Every state of the first sites, which have about the root of the number of all states."""
+    bits = np.cumsum([np.log2(2 if site.kind == "binary" else site.width) for site in sites])
+    count = max(1, np.count_nonzero(bits <= min(_MOST_LOW_BITS, (bits[-1] + 1) / 2)))
+    low = Layer(sites[:count], Engine())
+    return low.states(np.arange(low.n_states)).astype(float)

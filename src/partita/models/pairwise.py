@@ -1,20 +1,18 @@
-"""The fully visible Boltzmann machine, or Ising model, on 0/1 states."""
+"""The fully visible Boltzmann machine: the Ising model on bits, and the Potts model on labels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from partita import backends
-from partita.arrays.engine import Engine, Random
-from partita.arrays.functions import Array, row_sums, sigmoid, softplus
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array, row_sums
 from partita.arrays.rows import Batch
 from partita.backends.array.lateral import Lateral
 from partita.backends.common import Costs, Parts
-from partita.models.geometric import Bits, Geometric
+from partita.models.couplings import Symmetric
 from partita.models.observed import Observed
-from partita.models.weights import Symmetric
 from partita.units.layer import Layer
-from partita.units.site import Site
 
 _CLIMB_STEPS = 24
 
@@ -22,29 +20,41 @@ _CLIMB_STEPS = 24
 class Pairwise(Observed):
     """See ``partita.models.model`` for what the methods mean."""
 
-    structure, climb_slack = Symmetric(), 15.0
+    climb_slack = 15.0
 
-    def __init__(self, backend: Lateral) -> None:
+    def __init__(self, backend: Lateral, structure: Symmetric | None = None) -> None:
         self.backend, self.engine, self.dtype = backend, backend.engine, backend.dtype
-        self.visible, self.parameters = backend.visible, backend.parameters
-        self.couplings, self.fields = backend.weights, backend.visible.bias
-        self.parts = Parts(backend.weights, backend.visible.table)
+        self.visible, self.fields = backend.visible, backend.visible.bias
+        self.structure = structure or Symmetric(backend.visible)
+        is_plain = self.structure.origin is None and not self.visible.is_ordered
+        self.updater = backend.updater if is_plain else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pairwise, (self.backend,)
+        return Pairwise, (self.backend, self.structure)
 
     @classmethod
-    def of(cls, engine: Engine, table: Array) -> "Pairwise":
-        """From the symmetric couplings, whose diagonal is 0, above one row of fields."""
-        layer = Layer([Site("binary")] * table.shape[1], engine)
-        return cls(backends.lateral(layer, table.reshape(-1)))
+    def of(cls, layer: Layer, table: Array, structure: Symmetric | None = None) -> "Pairwise":
+        """From the symmetric couplings, which are 0 within a site, above one row of fields."""
+        return cls(backends.lateral(layer, table.reshape(-1)), structure)
 
     @property
     def costs(self) -> Costs:
         return self.backend.costs
 
+    @property
+    def parameters(self) -> Array:
+        return self.backend.parameters
+
+    @property
+    def couplings(self) -> Array:
+        return self.backend.weights
+
+    @property
+    def parts(self) -> Parts:
+        return Parts(self.couplings, self.visible.table)
+
     def with_parameters(self, parameters: Array) -> "Pairwise":
-        return Pairwise(type(self.backend)(self.visible, parameters))
+        return Pairwise(type(self.backend)(self.visible, parameters), self.structure)
 
     def for_scoring(self) -> "Pairwise":
         return self.with_parameters(self.engine.asarray(self.parameters, self.engine.xp.float64))
@@ -52,13 +62,25 @@ class Pairwise(Observed):
     def for_training(self) -> "Pairwise":
         return self.with_parameters(self.engine.asarray(self.parameters, self.engine.xp.float32))
 
+    def heated(self, beta: float) -> "Pairwise":
+        return self.with_parameters(beta * self.parameters)
+
     def energy(self, states: Array) -> Array:
         return self.backend.energy(states)
 
-    def pseudo_likelihood(self, states: Array) -> Array:
-        """The sum over sites of log p(site | the other sites)."""
-        states = self.floats(states)
-        return -row_sums(softplus((1 - 2 * states) * (states @ self.couplings + self.fields)))
+    def log_gains(self, states: np.ndarray) -> np.ndarray:
+        """As for ``Bipartite.log_gains``."""
+        layer, local = self.visible, self.engine.to_numpy(self.backend.local_fields(states))
+        present = np.repeat(
+            np.add.reduceat(local * states, layer.bounds[:-1], axis=1), layer.widths, 1
+        )
+        return local * (1 - states * layer.binary) - present
+
+    def pseudo_log_masses(self, states: Array, counted: np.ndarray) -> np.ndarray:
+        """Each row's sum of log p(site | the other sites), over the ``counted`` cells."""
+        states, local = self.floats(states), self.backend.local_fields(states)
+        own = row_sums(states * local * self.floats(counted))
+        return self.engine.to_numpy(own - self.visible.log_normaliser(local, counted))
 
     def block_log_masses(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         couplings, fields = map(self.engine.to_numpy, (self.couplings, self.fields))
@@ -75,29 +97,33 @@ class Pairwise(Observed):
     def conditioned(self, state: np.ndarray, free: np.ndarray) -> tuple["Pairwise", float]:
         known = self.floats(np.where(free, 0, state))[None]
         columns = self.engine.asarray(np.flatnonzero(free))
-        rows = [self.couplings[columns], known @ self.couplings + self.fields]
-        rest = Pairwise.of(self.engine, self.engine.xp.concat(rows)[:, columns])
+        rows = [self.couplings[columns], self.backend.local_fields(known)]
+        rest = Pairwise.of(
+            self.visible.restricted_to(free), self.engine.xp.concat(rows)[:, columns]
+        )
         return rest, -float(self.energy(known)[0])
 
     def step(self, states: Array, random: Random, n_steps: int = 1, free: Array = None) -> Array:
         return self.backend.anneal(self.fields, states, np.ones((n_steps + 1, 1)), random, free)[0]
 
     def ladder(self, states: Array = None) -> "Sweeps":
-        if states is None:  # The model's own fields, in terms of spins.
+        layer = self.visible
+        if states is None:  # Each site's field with the others at rest.
             return Sweeps(
-                self, Bits(self.fields + 0.5 * self.engine.xp.sum(self.couplings, axis=0))
+                self, layer.holding(self.backend.local_fields(layer.mean(0 * layer.table)))
             )
-        return Sweeps(self, Bits.resembling(self.floats(states)))
+        mean = self.engine.xp.mean(self.floats(states), axis=0)
+        return Sweeps(self, layer.resembling(mean, None, 0.25 / states.shape[0]))
 
     def climb(self, states: Array, random: Random) -> tuple[Array, Array]:
         """Mean-field steps, damped since all sites move at once."""
-        means = self.floats(states)
+        layer, means = self.visible, self.floats(states)
         for _ in range(_CLIMB_STEPS):
-            local = means @ self.couplings + self.fields
-            means = 0.5 * (means + sigmoid(local))
-        means = sigmoid(local)
-        entropy = row_sums(softplus(local) - local * means)
-        return self.visible.draw(local, random), entropy - self.energy(means)
+            local = self.backend.local_fields(means)
+            means = 0.5 * (means + layer.mean(local))
+        means = layer.mean(local)
+        entropy = layer.log_normaliser(local) - row_sums(local * means)
+        return layer.draw(local, random), entropy - Lateral.energy(self.backend, means)
 
     def gradient(self, data: Batch, fantasy: Batch | None) -> tuple[Parts, None]:
         if fantasy is None:
@@ -108,6 +134,13 @@ class Pairwise(Observed):
         pairs = self._products(data) - negative
         return Parts(pairs, 1 * self.engine.xp.linalg.diagonal(pairs)[None]), None
 
+    def pseudo_gradient(self, data: Batch, counted: np.ndarray) -> Parts:
+        """Of the sum of log p(site | the other sites), over the ``counted`` cells."""
+        states, factors = self.floats(data.states), self.floats(data.weights[:, None] * counted)
+        misses = (states - self.visible.mean(self.backend.local_fields(states))) * factors
+        half = states.T @ misses
+        return Parts(half + half.T, self.engine.xp.sum(misses, axis=0)[None])
+
     def updated(self, fantasy: Batch | None, count: int) -> None:
         self.backend.refresh()
 
@@ -116,10 +149,29 @@ class Pairwise(Observed):
         return (states.T * self.floats(batch.weights)) @ states
 
 
-class Sweeps(Geometric):
-    base: Bits
+class Sweeps(NamedTuple):
+    """A ``Ladder`` from the independent sites of ``base``."""
+
+    model: Pairwise
+    base: Layer
+
+    def base_log_partition(self, states: Array = None, free: Array = None) -> Array:
+        return self.base.log_mass(None if free is None else self.model.floats(states), free)
+
+    def draw_base(
+        self, count: int, random: Random, states: Array = None, free: Array = None
+    ) -> Array:
+        field = self.model.engine.xp.broadcast_to(self.base.bias, (count, self.base.size))
+        return self.model.backend.clamped(self.base.draw(field, random, free), states, free)
+
+    def log_ratio(self, states: Array, before: np.ndarray, after: np.ndarray) -> Array:
+        excess = self.base.energy(self.model.floats(states)) - self.model.energy(states)
+        return self.model.engine.asarray(after - before) * excess
 
     def anneal(
         self, states: Array, betas: np.ndarray, random: Random, free: Array = None
     ) -> tuple[Array, Array]:
-        return self.model.backend.anneal(self.base.field, states, betas, random, free)
+        return self.model.backend.anneal(self.base.bias, states, betas, random, free)
+
+    def rounding(self, states: Array) -> float:
+        return 0.0

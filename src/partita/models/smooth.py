@@ -51,6 +51,12 @@ class Smooth(Dense):
         return (left if scipy.sparse.issparse(left) else left.to(right.dtype)) @ right
 
 
+def owners_of(layer: Layer, structure: Dense) -> np.ndarray:
+    """The site of each row of free parameters."""
+    owners, basis = np.repeat(np.arange(len(layer.sites)), layer.widths), structure.basis
+    return owners if basis is None else np.repeat(owners[basis.blocks[:, 0]], basis.blocks[:, 3])
+
+
 def curves_of(site: Site) -> np.ndarray:
     """The principal curves of a prior over the site's weights, of shape (n_curves, width)."""
     assert site.levels

@@ -13,7 +13,15 @@ class Dense:
     """Every weight is free. Other structures replace the map, the penalty or both."""
 
     basis: Any = None
-    """The map as the fused updates read it, if it is not the identity."""
+    """The map's curves, if it has any."""
+
+    origin: Any = None
+    """The states at which the model has no fields, if its biases are tied to its weights."""
+
+    @property
+    def layout(self) -> Any:
+        """What a back end's own updates need to know of this structure."""
+        return self.basis
 
     def matrix(self, free: Array) -> Array:
         return free
@@ -42,16 +50,3 @@ class Dense:
         """The sums that l1 and l2 multiply."""
         xp = namespace(free)
         return float(xp.sum(xp.abs(free))), float(xp.sum(free * free))
-
-
-class Symmetric(Dense):
-    """Couplings within one layer: the upper triangle is free, and holds each pair's gradient."""
-
-    def matrix(self, free: Array) -> Array:
-        return free + free.T
-
-    def free(self, matrix: Array) -> Array:
-        return namespace(matrix).triu(matrix, k=1)
-
-    def free_gradient(self, gradient: Array, free: Array) -> Array:
-        return self.free(gradient)

@@ -17,7 +17,7 @@ class Estimate:
     lower, upper : float
         Three standard errors either side, narrowed by any certain bound. When a check has
         failed they are wider, and may be infinite.
-    method : {"exact", "ais"}
+    method : {"exact", "ais", "sampled"}
     reliable : bool
         Whether every check passed.
     row_stderr : float or None

@@ -209,11 +209,9 @@ class Solver:
         """States for the broad base to resemble: of the modes, the rows, or a short annealing."""
         model, modes = self.model, self.modes
         if len(modes):
-            shares = modes.shares / modes.shares.sum()
-            drawn = modes.draw(
-                model.visible, random.host.choice(len(modes), _CHAINS, p=shares), random
+            return model.step(
+                modes.sample(model.visible, _CHAINS, random), random, 2 * SETTLING_STEPS
             )
-            return model.step(drawn, random, 2 * SETTLING_STEPS)
         if rows is not None:
             return rows
         return Route(model.ladder(), model).forward(128, self._pilot_steps // 4, random).states

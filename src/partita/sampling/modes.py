@@ -187,6 +187,14 @@ class Modes:
             states[:, layer.real] = random.host.normal(self.means[:, layer.real][which], spreads)
         return states
 
+    def sample(self, layer: Layer, count: int, random: Random) -> Any:
+        """From the whole mixture; from a layer's own biases if it has no component."""
+        if not len(self):
+            return layer.draw(layer.engine.xp.broadcast_to(layer.bias, (count, layer.size)), random)
+        return self.draw(
+            layer, random.host.choice(len(self), count, p=self.shares / self.shares.sum()), random
+        )
+
     def fill(
         self, layer: Layer, states: np.ndarray, free: np.ndarray, random: Random
     ) -> np.ndarray:

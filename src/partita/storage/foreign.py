@@ -15,6 +15,7 @@ SUFFIXES = {
     "hinton": (".mat",),
     "deeplearntoolbox": (".mat",),
     "rbms": (".h5", ".hdf5"),
+    "adabmdca": (".dat", ".txt"),
 }
 _PLAIN_NAMES = "weights", "visible_bias", "hidden_bias"
 

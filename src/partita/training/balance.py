@@ -28,7 +28,8 @@ _LARGEST_STDERR = 0.5
 
 def balanced(model: Trainable, monitor: Monitor, budget: float, random: Random) -> Trainable | None:
     """The tilted model; None if chains mix, or no tilt is measured to help."""
-    groups = [] if model.parts.visible is None else separate_groups(model, monitor, random)
+    has_fields = model.parts.visible is not None and model.structure.origin is None
+    groups = separate_groups(model, monitor, random) if has_fields else []
     if len(groups) < 2:
         return None
     layer, to_numpy, (rows, weights, free) = model.visible, model.engine.to_numpy, monitor.training

@@ -24,7 +24,7 @@ _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
 _MOST_EXTRA_STAGES = 2
-_SPARSE = 0.1
+_SPARSE, _FEWEST_JUMPS = 0.1, 0.02
 
 
 @dataclass
@@ -133,7 +133,9 @@ class Controller:
         ):
             self._rejoin(trainer, split)
             yield "rejoined"
-        if "method" in self.asked or trainer.settings.jumps:
+        if trainer.settings.jumps and trainer.jump_acceptance(random) < _FEWEST_JUMPS:
+            trainer.settings = replace(trainer.settings, jumps=False)  # Leaps change less at once.
+        if "method" in self.asked or trainer.settings.jumps or not monitor.needs_log_z:
             return
         is_last = schedule.stages_left == 1
         if not is_last and self._starts_leaps(trainer, monitor, random):

@@ -29,19 +29,32 @@ class Fills:
         return cls(np.full(n_rows, -1), np.empty(0, np.uint8 if is_discrete else np.float32))
 
     def completed(
-        self, model: Model, modes: Modes, numbers: np.ndarray, batch: Batch, random: Random
+        self,
+        model: Model,
+        modes: Modes | None,
+        numbers: np.ndarray,
+        batch: Batch,
+        random: Random,
+        n_steps: int = N_STEPS,
     ) -> Array:
-        """The batch's rows, which have these numbers, with their gaps moved on."""
+        """The batch's rows, which have these numbers, with their gaps moved on.
+
+        A row's first visit starts from the ``modes``, or without any from the batch's own values.
+        """
         assert batch.free is not None
         free, counts, states = batch.free, batch.free.sum(axis=1), np.array(batch.states)
         is_new = self.starts[numbers] < 0
-        self._reserve(*np.unique(np.c_[numbers, counts][is_new], axis=0).T)
+        if is_new.any():
+            self._reserve(*np.unique(np.c_[numbers, counts][is_new], axis=0).T)
         places = np.repeat(self.starts[numbers] - np.cumsum(counts) + counts, counts)
         places += np.arange(len(places))
         states[free] = self.cells[places]
         if is_new.any():
-            states[is_new] = modes.fill(model.visible, batch.states[is_new], free[is_new], random)
-        moved = model.step(states, random, N_STEPS, free)
+            first = batch.states[is_new]
+            states[is_new] = (
+                first if modes is None else modes.fill(model.visible, first, free[is_new], random)
+            )
+        moved = model.step(states, random, n_steps, free)
         self.cells[places] = model.engine.to_numpy(moved)[free]
         return moved
 

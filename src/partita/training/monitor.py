@@ -15,6 +15,8 @@ from partita.partition.search import search
 from partita.partition.survey import Survey, distinct_rows_bound
 from partita.sampling.modes import Modes
 from partita.training.discriminative import Hybrid
+from partita.training.optimiser import counted_cells
+from partita.training.settings import Settings
 from partita.training.split import Split
 from partita.units.layer import Layer
 
@@ -42,20 +44,29 @@ class Monitor:
     validation: Batch | None
     typical: Array
     modes: Modes
-    hybrid: Hybrid | None
+    settings: Settings
+
+    @property
+    def hybrid(self) -> Hybrid | None:
+        return self.settings.hybrid
+
+    @property
+    def needs_log_z(self) -> bool:
+        return self.settings.inputs is None and self.settings.method != "pseudo"
 
     @classmethod
     def of(
-        cls, model: Model, split: Split, modes: Modes, hybrid: Hybrid | None, random: Random
+        cls, model: Model, split: Split, modes: Modes, settings: Settings, random: Random
     ) -> "Monitor":
         count = int(np.clip(_PROBE_CELLS // split.training.width, 128, _PROBE_ROWS))
+        count = count if settings.inputs is None else min(count, _PROBE_ROWS // 2)
         seen = split.training.sample(count, random.host)
         held_out = None if split.validation is None else split.validation.sample(count, random.host)
         chosen = np.sort(random.host.permutation(len(seen.weights))[:512])
         typical = seen.states[chosen]
         if seen.free is not None:
             typical = modes.fill(model.visible, typical, seen.free[chosen], random)
-        return cls(seen, held_out, typical, modes, hybrid)
+        return cls(seen, held_out, typical, modes, settings)
 
     def least_cost(self, model: Model) -> float:
         """The nominal seconds of the cheapest reading worth having."""
@@ -79,10 +90,18 @@ class Monitor:
         means = np.where(real, mean, (count * mean + 0.2) / (count + 0.4))
         variances = np.maximum(square - mean**2, layer.min_variances + 1e-12)[real]
         independent = Modes(means[None], variances[None], *np.zeros((2, 1)))
-        training, validation = (
-            np.average(independent.log_densities(layer, states, free)[:, 0], weights=weights)
-            for states, weights, free in (self.training, self.validation)
-        )
+        scores = []
+        for batch in (self.training, self.validation):
+            states, free = batch.states, batch.free
+            if self.settings.inputs is not None:
+                free = ~counted_cells(batch, self.settings.inputs)
+                states = layer.engine.on_host(states) * ~free
+            scores.append(
+                np.average(
+                    independent.log_densities(layer, states, free)[:, 0], weights=batch.weights
+                )
+            )
+        training, validation = scores
         return float(training - validation) * (self.hybrid.weight if self.hybrid else 1)
 
     def data_bound(self, model: Model) -> float:
@@ -95,7 +114,9 @@ class Monitor:
     ) -> Reading:
         """``knots`` is the annealing schedule that the last reading fitted."""
         spare, costs = max(0.0, budget - self.least_cost(model)), model.costs
-        if 2 * costs.exact < spare + costs.search:
+        if not self.needs_log_z:
+            log_z, stderr = 0.0, 0.0
+        elif 2 * costs.exact < spare + costs.search:
             log_z, stderr = model.exact_log_partition(), 0.0
         else:
             route = Route(model.ladder(self.typical), model)
@@ -120,14 +141,26 @@ class Monitor:
         )
 
     def objective(self, model: Model, batch: Batch, log_z: float, random: Random) -> float:
-        """The batch's mean log-likelihood, or the classifier's mix of two."""
-        states, weights, free = batch
+        """The batch's mean log-likelihood, or whatever stands in its place in this run."""
+        (states, weights, free), inputs = batch, self.settings.inputs
+        if self.settings.method == "pseudo":
+            states = (
+                states if free is None else self.modes.fill(model.visible, states, free, random)
+            )
+            masses = model.pseudo_log_masses(states, counted_cells(batch, inputs))  # type: ignore[attr-defined]
+            return float(np.average(masses, weights=weights))
         masses = -model.engine.to_numpy(model.energy(states))
         if free is not None:
             gappy = free.any(axis=1)
             masses[gappy] = quick_log_masses(
                 model, self.typical, states[gappy], free[gappy], random
             )
+        if inputs is not None:
+            known, outputs = (
+                model.engine.on_host(states) * inputs,
+                np.broadcast_to(~inputs, states.shape),
+            )
+            masses -= quick_log_masses(model, self.typical, known, outputs, random)
         joint = float(np.average(masses, weights=weights)) - log_z
         if self.hybrid is None:
             return joint

@@ -5,6 +5,7 @@ b + W @ hidden_centre and c + visible_centre @ W, and then mapped back (Melchior
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,11 @@ class Optimiser(Memory):
     def start(
         cls, model: Learnable, mean: np.ndarray, centred: bool, smoothing: float, exact: bool
     ) -> "Optimiser":
-        """``smoothing`` is each discrete state's pseudo-count a row."""
+        """``smoothing`` is each discrete state's pseudo-count a row; ``exact``, that no chains run."""
         engine, (weights, *tables), visible = model.engine, model.parts, model.visible
-        is_fused = model.updater is not None and not exact
+        is_fused, origin = model.updater is not None and not exact, model.structure.origin
+        if origin is not None:  # Centred there, the biases have only to stand still.
+            mean, centred = origin, True
 
         def zeros(*shape: int) -> Array:
             return engine.asarray(np.zeros((2, *shape), np.float32), weights.dtype)
@@ -56,16 +59,24 @@ class Optimiser(Memory):
         """One step in place, along data less fantasy; without a fantasy, the exact gradient."""
         self.count += 1
         if self.is_fused:
-            model.updater.ascend(data, fantasy, rule, self, model.structure.basis)
+            model.updater.ascend(data, fantasy, rule, self, model.structure.layout)
             return
-        gradient, hidden_mean = model.gradient(data, fantasy)
+        self._follow(model, *model.gradient(data, fantasy), rule)
+        model.updated(fantasy, self.count)
+
+    def ascend_pseudo(self, model: Any, data: Batch, inputs: np.ndarray | None, rule: Rule) -> None:
+        """The same along the pseudo-likelihood's gradient, for a model that has one."""
+        self.count += 1
+        self._follow(model, model.pseudo_gradient(data, counted_cells(data, inputs)), None, rule)
+        model.updated(None, self.count)
+
+    def _follow(self, model: Learnable, gradient: Parts, hidden_mean: Array, rule: Rule) -> None:
         if gradient.visible is None:
             self._step_weights(model, gradient.weights, 1.0, rule)
         else:
             if model.hidden is not None and self.centre_rate:
                 self.hidden_centre += self.centre_rate * (hidden_mean - self.hidden_centre)
             self._step_layers(model, gradient, rule)
-        model.updated(fantasy, self.count)
 
     def _step_layers(self, model: Learnable, gradient: Parts, rule: Rule) -> None:
         xp, visible, hidden, weights = model.engine.xp, model.visible, model.hidden, model.parts[0]
@@ -90,7 +101,8 @@ class Optimiser(Memory):
             rows += [above[0], *hidden.step_gradient(0 * above[0], above[1:])]
         steps = self._step(xp, rule, xp.concat(rows), self.other_moments)
         cut = (1 + visible.n_shapes) * visible.size
-        visible.bias += steps[: visible.size] * scale
+        if model.structure.origin is None:
+            visible.bias += steps[: visible.size] * scale
         if self.centre_rate:
             visible.bias -= change @ self.hidden_centre
         if hidden is None:
@@ -132,6 +144,12 @@ class Optimiser(Memory):
         if rule.gain:
             moments[1] = second
         return change
+
+
+def counted_cells(batch: Batch, inputs: np.ndarray | None) -> np.ndarray:
+    """The cells that are neither gaps nor inputs."""
+    known = np.ones(batch.states.shape, bool) if batch.free is None else ~batch.free
+    return known if inputs is None else known & ~inputs
 
 
 def column_scales(model: Learnable) -> Array:

@@ -20,7 +20,7 @@ _FREEZE_BELOW, _RETREAT_BELOW = 0.3, 0.1
 
 @dataclass
 class Phase:
-    """The exact phase, which needs no chains, and the base of the others."""
+    """The phase of the methods that need no chains, and the base of the others."""
 
     chains: Array
     rate_factor: float = 1.0
@@ -168,4 +168,5 @@ PHASES: dict[str, type[Phase]] = {
     "pt": Tempered,
     "ptt": Trajectory,
     "exact": Phase,
+    "pseudo": Phase,
 }

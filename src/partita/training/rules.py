@@ -70,13 +70,21 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
     work, method = work_for(rows, model.visible, asked["effort"]), asked.get("method", "pcd")
     if method == "exact":
         require_enumerable(costs.exact_gradient, 'method="exact"', _MOST_GRADIENT_COST)
+    inputs = asked.get("inputs")
+    if inputs is not None and method not in ("cd", "pcd", "pseudo"):
+        raise ValueError(
+            f'With given=, method must be "auto", "cd", "pcd" or "pseudo", not {method!r}.'
+        )
+    if method == "pseudo" and not hasattr(model, "pseudo_gradient"):
+        raise ValueError('method="pseudo" is for a BoltzmannMachine.')
+    is_free_to_move = "method" not in asked and inputs is None
     optimizer = asked.get("optimizer", "sgd" if "learning_rate" in asked else "adam")
     # Mixing, noise and the number of updates all limit the fit, and share any extra work.
     update_budget = work / (3000 * work**0.45)
     batch_size = asked.get("batch_size") or _batch_size(asked, n_rows, update_budget / costs.sweep)
     n_chains = asked.get("n_chains", max(batch_size, 32))
     batch_size = min(batch_size, n_rows)
-    n_chains = batch_size if method == "cd" else n_chains
+    n_chains = batch_size if method == "cd" or inputs is not None else n_chains
 
     # The kernels pay for each active unit, and the nominal cost allows for 15% of them.
     crowd = max(0.0, rows.moments[0].sum() - 0.15 * rows.width) * model.visible.is_discrete
@@ -85,7 +93,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         costs.update
         + 1.3 * (n_chains + batch_size * (1 + (hybrid.n_labels if hybrid else 0))) * sweep
     )
-    jumps = "method" not in asked and model.visible.is_ordered and model.visible.is_discrete
+    jumps = is_free_to_move and model.visible.is_ordered and model.visible.is_discrete
     fixed += jumps * _JUMP_SWEEPS * n_chains * sweep
     per_step = n_chains * sweep * PHASES[method].sweeps_per_step
     fewest_steps = np.clip((work / _FEWEST_UPDATES - fixed) / per_step, 2, 8)
@@ -93,12 +101,14 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         "k", int(np.clip((update_budget - fixed) / per_step, fewest_steps, 50)) if tuned else 1
     )
     cost, redraw_every = fixed + k * per_step, 0
-    if "method" not in asked and costs.exact < _MOST_UPDATES_A_REDRAW * cost:
+    if is_free_to_move and costs.exact < _MOST_UPDATES_A_REDRAW * cost:
         # Who sets the rate and the length expects plain PCD's speed.
         share = 1 if tuned or "learning_rate" not in asked else _PLAIN_REDRAW_SHARE
         redraw_every = math.ceil((costs.exact + 2e-4) / (share * cost))
     if method == "exact":
         cost = fixed + costs.exact_gradient + 3e-4
+    if method == "pseudo":  # Array code, with two products for each row.
+        cost = 3e-4 + rows.width**2 * (1e-8 + 5e-11 * batch_size)
     n_updates = (
         max(200, round(work / cost)) if tuned else asked["n_iter"] * math.ceil(n_rows / batch_size)
     )
@@ -112,8 +122,10 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         optimizer=optimizer,
         learning_rate=asked.get("learning_rate")
         or _rate(optimizer, method, rows, model.visible, batch_size, asked.get("pace", 1.0)),
-        # Momentum makes the weights outrun their chains, so only the exact gradient has any.
-        momentum=float(asked.get("momentum", 0.9 * ((method, optimizer) == ("exact", "adam")))),
+        # Momentum makes the weights outrun their chains, so only methods without any have it.
+        momentum=float(
+            asked.get("momentum", 0.9 * (method in ("exact", "pseudo") and optimizer == "adam"))
+        ),
         l1=float(asked.get("l1", 0)),
         l2=float(asked.get("l2", min(1e-3, 0.5 / rows.effective_size) * is_free)),
         centered=asked.get("centered", True),
@@ -121,6 +133,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         redraw_every=redraw_every,
         jumps=jumps,
         hybrid=hybrid,
+        inputs=inputs,
     )
     if tuned and (breadth := model.engine.breadth) > 1:
         settings = _widened(settings, asked, n_rows, breadth)
@@ -131,7 +144,7 @@ def _widened(settings: Settings, asked: dict[str, Any], n_rows: int, breadth: in
     """An accelerator makes a CPU's updates and sweeps, on more rows and chains at once."""
     batch_size = min(n_rows, asked.get("batch_size") or settings.batch_size * breadth // 2)
     n_chains = asked.get("n_chains", settings.n_chains * breadth)
-    n_chains = batch_size if settings.method == "cd" else n_chains
+    n_chains = batch_size if settings.method == "cd" or settings.inputs is not None else n_chains
     return replace(settings, batch_size=batch_size, n_chains=n_chains)
 
 

@@ -80,7 +80,7 @@ class Run:
         model, modes = self.trainer.model, self.trainer.modes
         assert modes is not None
         return Monitor.of(
-            model, split, modes, self.trainer.settings.hybrid, model.engine.random(self.seed)
+            model, split, modes, self.trainer.settings, model.engine.random(self.seed)
         )
 
     def train(self, split: Split) -> Iterator["Run"]:

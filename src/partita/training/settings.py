@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from partita.arrays.ascent import Rule
 from partita.training.discriminative import Hybrid
 
@@ -30,6 +32,8 @@ class Settings:
     """Whether each update offers the chains fresh draws from the mixture of the data."""
 
     hybrid: Hybrid | None = None
+    inputs: np.ndarray | None = None
+    """Marks the statistics that a conditional model takes as given."""
 
     def rule(self, count: int, rate_factor: float, mass: float) -> Rule:
         """The rule for update number ``count``, from 1, on ``mass`` times a full batch."""

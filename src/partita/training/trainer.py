@@ -39,6 +39,7 @@ class Trainer:
     random: Random
     modes: Modes | None = None
     fills: Fills | None = None
+    responses: Fills | None = None
     order: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     n_updates: int = 0
     next_leap: int | None = None
@@ -48,7 +49,7 @@ class Trainer:
     def start(
         cls, model: Trainable, rows: Rows, settings: Settings, random: Random, chains: Array = None
     ) -> "Trainer":
-        is_exact, mean = settings.method == "exact", rows.moments[0]
+        is_exact, mean = settings.method in ("exact", "pseudo"), rows.moments[0]
         optimiser = Optimiser.start(model, mean, settings.centered, settings.smoothing, is_exact)
         if chains is None:
             chains = model.ladder().draw_base(settings.n_chains, random)
@@ -88,6 +89,15 @@ class Trainer:
                 'Lower the rate, or leave it at "auto".'
             )
 
+    def jump_acceptance(self, random: Random) -> float:
+        chains = self.model.engine.joined([self.phase.chains] * 4)
+        before, after = map(self.model.engine.on_host, (chains, self._jumped(chains, random)))
+        return float((before != after).any(axis=1).mean())
+
+    def _jumped(self, chains: Array, random: Random) -> Array:
+        model: Any = self.model
+        return model.backend.jump(self._mixture, chains, random, None) if self._mixture else chains
+
     def _refresh_chains(self, rows: Rows, rate_factor: float) -> int:
         """Redraw the chains or offer them leaps, if due; returns the updates until that is next."""
         phase, every, wait = self.phase, self.settings.redraw_every, sys.maxsize
@@ -116,8 +126,13 @@ class Trainer:
     def _most_unattended(self, rows: Rows) -> int:
         """The updates that one call may make: none if anything but sweeps comes between them."""
         costs, settings, size = self.model.costs, self.settings, self._batch_size(rows)
-        is_plain = settings.method in ("cd", "pcd") and not settings.hybrid
-        if not (is_plain and self.optimiser.is_fused) or rows.has_gaps:
+        is_plain = (
+            settings.method in ("cd", "pcd") and not settings.hybrid and settings.inputs is None
+        )
+        if (
+            not (is_plain and self.optimiser.is_fused and self.model.updater.updates_in_runs)
+            or rows.has_gaps
+        ):
             return 0
         cost = costs.update + (size + settings.k * settings.n_chains) * costs.sweep
         breadth = self.model.engine.breadth
@@ -130,10 +145,11 @@ class Trainer:
         data = self._take(rows, positions)
         if data.free is not None and settings.method != "exact":
             data = data._replace(states=self._completed(rows, positions, data))
-        if mixture := self._mixture:
-            model: Any = self.model
-            self.phase.chains = model.backend.jump(mixture, self.phase.chains, self.random, None)
-        fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
+        if settings.inputs is None or settings.method == "pseudo":
+            self.phase.chains = self._jumped(self.phase.chains, self.random)
+            fantasy = self.phase.fantasy(self.model, data, settings.k, self.random)
+        else:
+            fantasy = self._responses(rows, positions, data)
         if (parameters := self.phase.retreat()) is not None:
             self.model = self.model.with_parameters(parameters)
             return len(positions)
@@ -141,10 +157,29 @@ class Trainer:
         mass, rate_factor = float(data.weights.sum()), rate_factor * self.phase.rate_factor
         if settings.hybrid and fantasy:
             data, fantasy = settings.hybrid.batches(self.model, data, fantasy)
-        self.optimiser.ascend(
-            self.model, data, fantasy, settings.rule(self.n_updates, rate_factor, mass)
-        )
+        rule = settings.rule(self.n_updates, rate_factor, mass)
+        if settings.method == "pseudo":
+            self.optimiser.ascend_pseudo(self.model, data, settings.inputs, rule)
+        else:
+            self.optimiser.ascend(self.model, data, fantasy, rule)
         return len(positions)
+
+    def _responses(self, rows: Rows, positions: np.ndarray, data: Batch) -> Batch:
+        """A conditional model's negative phase: each row has its own chain, with its inputs."""
+        settings, model = self.settings, self.model
+        assert settings.inputs is not None
+        states = model.engine.on_host(data.states)
+        free = np.broadcast_to(~settings.inputs, states.shape)
+        if settings.method == "cd":
+            return Batch(model.step(states, self.random, settings.k, free), data.weights)
+        self.responses = self.responses or Fills.empty(
+            rows.matrix.shape[0], model.visible.is_discrete
+        )
+        clamped, numbers = Batch(states, data.weights, free), rows.numbers_of(positions)
+        return Batch(
+            self.responses.completed(model, None, numbers, clamped, self.random, settings.k),
+            data.weights,
+        )
 
     def _completed(self, rows: Rows, positions: np.ndarray, data: Batch) -> Array:
         layer = self.model.visible

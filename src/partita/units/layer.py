@@ -89,6 +89,15 @@ class Layer:
             total = total + row_sums(terms)
         return total
 
+    def log_normalisers(self, field: Array) -> Array:
+        """Each unit's own, in a layer of single columns."""
+        return self._each("log_normaliser", field, self.table[1:])
+
+    def log_mass(self, states: Array = None, free: Array = None) -> Array:
+        """Of the layer on its own, or of each row's completions."""
+        total = self.log_normaliser(self.bias[None], free)
+        return total if free is None else total - self.energy(states * self.engine.asarray(~free))
+
     def mean(self, field: Array) -> Array:
         return self._each("mean", field, self.table[1:])
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import CELLS_IN_CACHE, Array, chunks, logsumexp
-from partita.backends.common import Costs, Mixture, Parts
+from partita.arrays.functions import CELLS_IN_CACHE, Array, chunks
+from partita.backends.array.base import Backend
+from partita.backends.common import Costs, Parts
 from partita.units.layer import Layer
 
 _ENUMERATED_UNIT_COST = 8e-9
@@ -27,14 +28,11 @@ class Base(NamedTuple):
     hidden: Layer
 
 
-class Bipartite:
+class Bipartite(Backend):
     """The primitives in array code. Other back ends replace those that they do faster."""
 
-    updater: Any = None
-    """What makes whole updates in one call, in a back end that can."""
-
     updates_bases = False
-    """Whether that also steps weights that have a ``Basis``."""
+    """Whether the ``updater`` also steps weights that have a ``Basis``."""
 
     def __init__(self, visible: Layer, hidden: Layer, parameters: Array) -> None:
         self.engine, self.dtype, self._parameters = visible.engine, parameters.dtype, parameters
@@ -86,9 +84,6 @@ class Bipartite:
     def weights(self) -> Array:
         return self._weights
 
-    def refresh(self) -> None:
-        """Take note that the parameters have been changed in place."""
-
     def in_double(self) -> "Bipartite":
         xp = self.engine.xp
         if self.dtype == xp.float64:
@@ -98,10 +93,6 @@ class Bipartite:
     def for_scoring(self) -> "Bipartite":
         """In a form whose energy for a row does not depend on the other rows."""
         return self.in_double()
-
-    def floats(self, values: Array) -> Array:
-        """``values`` as a dense array in the parameters' precision."""
-        return self.engine.asarray(values, self.dtype)
 
     def as_states(self, drawn: Array) -> Array:
         """Drawn values in the type that this back end's sweeps return."""
@@ -137,12 +128,6 @@ class Bipartite:
             return function(rows)
         return np.concatenate([function(rows[at : at + size]) for at in range(0, count, size)])
 
-    def clamped(self, drawn: Array, states: Array, free: Array) -> Array:
-        """The drawn values in the free cells, and the states' own elsewhere."""
-        if free is None:
-            return drawn
-        return self.engine.xp.where(self.engine.asarray(free), drawn, self.floats(states))
-
     def step(self, states: Array, random: Random, n_steps: int, free: Array) -> Array:
         states = self.floats(states)
         for _ in range(n_steps):
@@ -150,25 +135,6 @@ class Bipartite:
             drawn = self.visible.draw(self.visible_field(hidden), random, free)
             states = self.clamped(drawn, states, free)
         return states
-
-    def jump(self, mixture: Mixture, states: Array, random: Random, free: Array) -> Array:
-        """A Metropolis move to a fresh draw from the mixture, with whole sites ``free``."""
-        xp, states, (fields, lifts, offsets) = (
-            self.engine.xp,
-            self.floats(states),
-            map(self.floats, mixture[:3]),
-        )
-        is_free = 1 + 0 * states if free is None else self.floats(free)
-        scores = (states * (1 - is_free)) @ fields.T + is_free @ lifts.T + offsets
-        chosen = xp.argmax(
-            scores - xp.log(-xp.log(random.uniform(scores.shape, self.dtype) + 1e-30)), axis=1
-        )
-        offers = self.clamped(self.visible.draw(fields[chosen], random, free), states, free)
-        before, after = (
-            -self.energy(x) - logsumexp(x @ fields.T + offsets) for x in (states, offers)
-        )
-        is_taken = xp.log(1 - random.uniform(before.shape, self.dtype)) < after - before
-        return xp.where(is_taken[:, None], offers, states)
 
     def anneal(
         self, base: Base, states: Array, betas: np.ndarray, random: Random | None, free: Array

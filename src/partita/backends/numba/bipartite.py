@@ -28,7 +28,8 @@ _ONE = np.ones((1, 1), np.float32)
 class TiledBipartite(Bipartite):
     """While it trains, the tiles hold the weights, and the plain matrix catches up on demand."""
 
-    updates_bases, _tiles_are_ahead = True, False
+    updates_bases = updates_in_runs = True
+    _tiles_are_ahead = False
 
     @staticmethod
     def supports(visible: Layer, hidden: Layer) -> bool:

@@ -22,6 +22,8 @@ _CHAINS = Recent()  # Shared by all models of one shape, as a graph is slow to c
 class TritonBipartite(Bipartite):
     """Energies and means stay in array code, on the weights as they are."""
 
+    updates_in_runs = True
+
     @property
     def updater(self) -> Any:
         return self if self.dtype == torch.float32 else None

@@ -14,6 +14,7 @@ import pandas as pd
 from partita.data.formats import fasta
 from partita.data.formats.source import Fills
 from partita.data.formats.streams import Text
+from partita.encoding.sequences import as_positions, guess_alphabet, residue_numbers
 
 SUFFIXES = (*fasta.SUFFIXES, ".sto", ".stk", ".stockholm", ".aln")
 OPENING = re.compile(r"\s*(# ?STOCKHOLM|CLUSTAL |>[^\r\n]*([\r\n]+[A-Za-z*.-]+)+[\r\n]+>)")
@@ -83,7 +84,7 @@ def read_alignment(
             raise ValueError(f"{title!r} is empty, or has a letter that is not ASCII.")
     joined, lengths = "".join(sequences), np.array([len(sequence) for sequence in sequences])
     letters = np.frombuffer(joined.encode(), "S1")
-    alphabet = alphabet or fasta.guess_alphabet(joined)
+    alphabet = alphabet or guess_alphabet(joined)
     is_ragged = lengths.min() < lengths.max()
     if insertions is None and joined == joined.lower():
         insertions = False
@@ -105,7 +106,10 @@ def read_alignment(
         )
     if not counts[0]:
         raise ValueError("it has nothing but insertions. Use --no-insertions to keep them.")
-    table = fasta.as_positions(letters[kept].tobytes().decode(), titles, alphabet)
+    table = as_positions(letters[kept].tobytes().decode(), titles, alphabet)
+    numbers = residue_numbers(titles[0], sequences[0], kept[: lengths[0]].tolist())
+    if None not in numbers:  # A first sequence without gaps is the target.
+        table.columns = pd.Index([f"pos{number}" for number in numbers])
     return table, AlignmentSource(text, suffix, alphabet, titles, spans, kept)
 
 

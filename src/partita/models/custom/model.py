@@ -74,6 +74,9 @@ class Custom(Observed):
         vars(other).pop("_precise", None)
         return other
 
+    def heated(self, beta: float) -> Self:
+        return self.on(self.network.scaled(beta))
+
     def for_training(self) -> Self:
         return self.with_parameters(self.parameters)
 

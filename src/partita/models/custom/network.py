@@ -97,6 +97,11 @@ class Network:
         network.uses_cudnn = self.uses_cudnn
         return network
 
+    def scaled(self, factor: float) -> "Network":
+        network = Network(partial(_scaled, self.function, factor), self.engine, self.precision)
+        network.uses_cudnn = self.uses_cudnn
+        return network
+
     def energy(self, states: Array) -> Array:
         with torch.no_grad(), self._exactly():
             return self._array(self._call(self._tensor(states)))
@@ -205,6 +210,10 @@ def with_arrays(energy: Any, arrays: dict[str, np.ndarray]) -> Any:
         )
         energy.load_state_dict({name: torch.tensor(part) for name, part in arrays.items()})
     return energy
+
+
+def _scaled(function: Function, factor: float, rows: torch.Tensor) -> torch.Tensor:
+    return factor * function(rows)
 
 
 def _with_known_cells(

@@ -61,6 +61,12 @@ class RealEnergy(Custom):
         other.log_steps = other.floats(self.log_steps)
         return other
 
+    def heated(self, beta: float) -> Self:
+        other = super().heated(beta)
+        other._set_frame(Normal(self.frame.centre, self.frame.spread * beta**-0.5))
+        other.log_steps = self.log_steps - 0.5 * float(np.log(beta))
+        return other
+
     def energy(self, states: Array) -> Array:
         energies = super().energy(states)
         if self.term is None:

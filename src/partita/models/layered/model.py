@@ -13,6 +13,7 @@ from partita.backends.array.bipartite import Bipartite
 from partita.backends.common import Costs, Parts
 from partita.models.contracted import Contracted
 from partita.models.layered import exact
+from partita.models.layered.heated import heated
 from partita.models.layered.temperatures import Temperatures
 from partita.models.observed import disturbed
 from partita.models.smooth import Smooth
@@ -69,6 +70,17 @@ class Layered:
 
     def for_training(self) -> "Layered":
         return self.with_parameters(self.engine.asarray(self.parameters, self.engine.xp.float32))
+
+    def heated(self, beta: float) -> Any:
+        return heated(self, beta)
+
+    def with_hidden_fixed(self, units: np.ndarray, values: np.ndarray) -> "Layered":
+        """The visible layer's model, given the values of these hidden units."""
+        model, units = self.with_parameters(self.parameters), self.engine.asarray(units)
+        weights, visible, _ = model.parts
+        visible[0] += weights[:, units] @ model.backend.floats(values)
+        weights[:, units] = 0
+        return model
 
     def energy(self, states: Array) -> Array:
         return self.backend.energy(states)

@@ -40,10 +40,8 @@ class Temperatures(NamedTuple):
         )
 
     def base_log_partition(self, states: Array = None, free: Array = None) -> Array:
-        (visible, hidden), floats = self.base, self.backend.floats
-        total = hidden.log_normaliser(hidden.bias[None])
-        total = total + visible.log_normaliser(visible.bias[None], free)
-        return total if free is None else total - visible.energy(floats(states) * floats(~free))
+        clamped = None if free is None else self.backend.floats(states)
+        return self.base.hidden.log_mass() + self.base.visible.log_mass(clamped, free)
 
     def draw_base(
         self, count: int, random: Random, states: Array = None, free: Array = None
