@@ -49,7 +49,7 @@ class Contracted(Dense):
         pull = super().penalised(rule, 0 * free, self.matrix(free))
         return gradient + self.free_gradient(pull, free)
 
-    def norms(self, free: Array) -> tuple[float, float]:
+    def norms(self, free: Array, scales: Array = 1.0) -> tuple[float, float]:
         return super().norms(self.matrix(free))
 
     def change(self, step: Array, free: Array, matrix: Array) -> Array:

@@ -10,6 +10,8 @@ from partita.models.smooth import Smooth, owners_of
 from partita.models.weights import Dense
 from partita.units.layer import Layer
 
+_FLOOR = 0.5
+
 
 class Symmetric(Dense):
     """Each pair's couplings are free once, above the diagonal, and smooth along any bins.
@@ -38,6 +40,13 @@ class Symmetric(Dense):
     def _is_free(self) -> Array:
         owners = owners_of(self.layer, self.curves)
         return self.layer.engine.asarray(np.triu(self.links)[np.ix_(owners, owners)])
+
+    def penalty_scales(self, free: Array) -> Array:
+        """A Student prior on bits' couplings, so that a few strong ones are hardly shrunk."""
+        if not self.layer.is_binary:
+            return None
+        usual = self.layer.engine.xp.sum(free * free) / max(1, self.links.sum() // 2) + 1e-30
+        return (_FLOOR + 1) / (_FLOOR + free * free / usual)
 
     def matrix(self, free: Array) -> Array:
         half = self.curves.matrix(self.curves.matrix(free).T)

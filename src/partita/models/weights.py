@@ -46,7 +46,11 @@ class Dense:
         """The gradient less that of l1 |w| + l2 w**2 / 2."""
         return penalised(namespace(free), rule, gradient, free)
 
-    def norms(self, free: Array) -> tuple[float, float]:
+    def penalty_scales(self, free: Array) -> Array:
+        """How much of the tuned penalty each free parameter should get, if not all the same."""
+        return None
+
+    def norms(self, free: Array, scales: Array = 1.0) -> tuple[float, float]:
         """The sums that l1 and l2 multiply."""
         xp = namespace(free)
-        return float(xp.sum(xp.abs(free))), float(xp.sum(free * free))
+        return float(xp.sum(scales * xp.abs(free))), float(xp.sum(scales * free * free))

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.models.model import Trainable
 from partita.training import balance
 from partita.training.monitor import Monitor, Reading
-from partita.training.optimiser import weight_norms
+from partita.training.optimiser import free_weights
 from partita.training.rules import tunes_penalty
 from partita.training.schedule import Schedule
 from partita.training.split import Split
@@ -84,9 +86,15 @@ class Controller:
             self.gap_offset = max(gap, monitor.gap_without_weights(layer, split.training), least)
             return
         gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
-        absolute, square = (norm + 1.0 for norm in weight_norms(trainer.model))
-        l1 = _L1_SHARE * gap / absolute
-        l2 = max((1 - _L1_SHARE) * gap / square, _LEAST_L2_ROWS / n_rows)
+        structure, free = trainer.model.structure, free_weights(trainer.model)
+        scales = trainer.optimiser.penalty_scales = structure.penalty_scales(free)
+        absolute, square = (
+            norm + 1.0 for norm in structure.norms(free, 1.0 if scales is None else scales)
+        )
+        layer = trainer.model.visible  # On labels, L1 costs likelihood.
+        l1_share = _L1_SHARE * float(np.mean(~layer.one_hot | layer.ordered))
+        l1 = l1_share * gap / absolute
+        l2 = max((1 - l1_share) * gap / square, _LEAST_L2_ROWS / n_rows)
         # With the averaging below it at most triples, so a passing gap cannot erase the weights.
         damping = min(1.0, 5 * max(settings.l2, 1 / n_rows) / l2)
         trainer.settings = replace(

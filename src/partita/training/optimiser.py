@@ -26,6 +26,7 @@ class Optimiser(Memory):
 
     is_fused: bool = False
     count: int = 0
+    penalty_scales: Array = None
 
     @classmethod
     def start(
@@ -130,7 +131,10 @@ class Optimiser(Memory):
         weights, structure = model.parts.weights, model.structure
         free = structure.free(scaled := _by_row(weights, 1 / scale))
         gradient = structure.free_gradient(_by_row(gradient, scale), free)
-        gradient = structure.penalised(rule, gradient, free)
+        if self.penalty_scales is None:
+            gradient = structure.penalised(rule, gradient, free)
+        else:
+            gradient += self.penalty_scales * structure.penalised(rule, 0, free)
         step = self._step(model.engine.xp, rule, gradient, self.weight_moments)
         change = _by_row(structure.change(step, free, scaled), scale)
         weights += change
@@ -160,10 +164,9 @@ def column_scales(model: Learnable) -> Array:
     return 1 / model.engine.xp.where(spread > 0, spread, 1.0)
 
 
-def weight_norms(model: Learnable) -> tuple[float, float]:
-    """The sums of |w| and of w**2 over the penalised parameters."""
-    structure = model.structure
-    return structure.norms(structure.free(_by_row(model.parts.weights, 1 / column_scales(model))))
+def free_weights(model: Learnable) -> Array:
+    """The parameters that are penalised."""
+    return model.structure.free(_by_row(model.parts.weights, 1 / column_scales(model)))
 
 
 def _by_row(matrix: Array, factors: Array) -> Array:
