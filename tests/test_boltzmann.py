@@ -165,7 +165,7 @@ def test_sweeps_keep_their_own_distribution_and_no_other(fused, beta, stays):
     couplings, fields = random_terms(6)
     model, states = core(couplings, fields, fused=fused), bits(6)
     ladder = model.ladder(states[40:])
-    chances = probabilities(states, 0.6 * couplings, 0.6 * fields + 0.4 * ladder.base.field)
+    chances = probabilities(states, 0.6 * couplings, 0.6 * fields + 0.4 * ladder.base.bias)
     starts, betas = draws(states, chances, 40_000), np.full((6, 1), beta)
     moved, _ = ladder.anneal(starts, betas, model.engine.random(0))
     assert fits_distribution(numbers(moved), chances) == stays
@@ -290,6 +290,6 @@ def test_bad_parameters_are_refused(couplings, fields, message):
         BoltzmannMachine.from_couplings(couplings, fields)
 
 
-def test_real_columns_are_refused():
-    with pytest.raises(ValueError, match="binary or spin columns"):
-        BoltzmannMachine().fit(np.random.default_rng(0).normal(size=(30, 3)))
+def test_gaussian_columns_are_refused():
+    with pytest.raises(ValueError, match="no Gaussian column"):
+        BoltzmannMachine(visible="gaussian").fit(np.random.default_rng(0).normal(size=(30, 3)))

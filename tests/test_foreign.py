@@ -131,9 +131,10 @@ def test_scikit_learn_both_ways():
 
 
 @pytest.mark.parametrize("n_states", [None, 5])
-def test_rbms_both_ways(tmp_path, rbms, n_states):
+def test_rbms_both_ways(tmp_path, rbms, n_states, monkeypatch):
     import torch
 
+    monkeypatch.setattr(torch.Tensor, "__array__", lambda x, *_, **__: x.numpy())  # As rbms needs.
     rng, path = np.random.default_rng(0), tmp_path / "theirs.h5"
     shape, cls = ((4, n_states), rbms.PBRBM) if n_states else ((4,), rbms.BBRBM)
     for update in (9, 10):  # As text, 9 would come last.

@@ -20,7 +20,8 @@ from partita.training.trainer import Trainer, modes_of
 
 def monitor_of(model, X):
     rows, random = Rows(X, model.visible.binary), model.engine.random(0)
-    return Monitor.of(model, Split(rows, None, rows), modes_of(model, rows, random), None, random)
+    settings, modes = rules.plan({"effort": 1}, rows, model)[0], modes_of(model, rows, random)
+    return Monitor.of(model, Split(rows, None, rows), modes, settings, random)
 
 
 def test_a_tuned_rate_warms_up():

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
@@ -133,6 +133,7 @@ NUMBERS = (
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(NUMBERS, st.integers(1, 9)), min_size=1, max_size=60), NUMBERS)
+@example([(0.3, 5), (0.1 + 0.2, 5), (1.0, 1)], 0.0)
 def test_any_column_gets_sound_bins(pairs, other):
     values = np.repeat(*map(np.array, zip(*pairs, strict=True)))
     bins = bins_of(values)

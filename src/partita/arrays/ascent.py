@@ -6,6 +6,13 @@ Terms whose coefficient is 0 are skipped; a kernel's coefficients are symbols, w
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from partita.arrays.cpu.fusion import Fused
+from partita.arrays.cpu.lanes import Lanes
+from partita.arrays.cpu.lanes import Memory as Cells
+from partita.arrays.functions import Array, namespace
+
 
 class Rule(NamedTuple):
     """The coefficients of one update. SGD is the case ``decay = gain = 0``, ``epsilon = 1``."""
@@ -39,6 +46,34 @@ def step(xp: Any, rule: Rule, gradient: Any, first: Any, second: Any) -> tuple[A
     return gradient_sum * rule.rate / (xp.sqrt(second) + rule.epsilon), first, second
 
 
+def rule_in(coefficients: Cells) -> Rule:
+    """A kernel's rule, from an array of its coefficients."""
+    return Rule(*map(coefficients.scalar, range(len(Rule._fields))))  # type: ignore[arg-type]
+
+
+_PENALISED = Fused("penalised", lambda xs, rule, _: [penalised(Lanes, rule_in(rule), *xs)])
+_STEP = Fused("step", lambda xs, rule, _: step(Lanes, rule_in(rule), *xs))
+
+
+def less_penalty(rule: Rule, gradient: Array, weights: Array) -> Array:
+    """``penalised``, for arrays."""
+    if not isinstance(weights, np.ndarray):
+        return penalised(namespace(weights), rule, gradient, weights)
+    out = np.empty(weights.shape, weights.dtype)
+    _PENALISED([out.reshape(1, -1)], [gradient, weights], rule)
+    return out
+
+
+def stepped(rule: Rule, gradient: Array, moments: Array) -> Array:
+    """``step``, for arrays, with the two ``moments`` moved on in place."""
+    if not isinstance(moments, np.ndarray):
+        change, moments[0], moments[1] = step(namespace(moments), rule, gradient, *moments)
+        return change
+    change = np.empty(gradient.shape, moments.dtype)
+    _STEP([part.reshape(1, -1) for part in (change, *moments)], [gradient, *moments], rule)
+    return change
+
+
 @dataclass
 class Memory:
     """An optimiser's two moments for the weights and for the rest, and the layers' centres.
@@ -52,3 +87,4 @@ class Memory:
     hidden_centre: Any = None
     centre_rate: float = 0.0
     prior: Any = None
+    penalty_scales: Any = None

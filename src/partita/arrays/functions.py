@@ -8,27 +8,32 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from partita.arrays.cpu import special as cpu_special
+from partita.arrays.cpu.fusion import LaneFunctions
+from partita.arrays.cpu.lanes import Lanes
 
 Array: TypeAlias = Any
 """A NumPy array, or an array of another engine."""
 
 CELLS_PER_CHUNK = 1 << 21
 CELLS_IN_CACHE = 1 << 16
+_ON_CPU = np.ndarray, Lanes
 
 
 def namespace(array: Array) -> Any:
     """The array API module that owns ``array``."""
-    return np if isinstance(array, np.ndarray) else array_namespace(array)
+    if isinstance(array, np.ndarray):
+        return np
+    return LaneFunctions if isinstance(array, Lanes) else array_namespace(array)
 
 
 def special(array: Array) -> Any:
     """The module of special functions for ``array``."""
-    return cpu_special if isinstance(array, np.ndarray) else namespace(array).special
+    return cpu_special if isinstance(array, _ON_CPU) else namespace(array).special
 
 
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, _ON_CPU):
         return cpu_special.softplus(x)
     xp = namespace(x)
     size = xp.abs(x)
@@ -41,7 +46,7 @@ def sigmoid(x: Array) -> Array:
 
 
 def exp_of_minus_abs(x: Array) -> Array:
-    if isinstance(x, np.ndarray):  # Without AVX-512, NumPy's double-precision exp is scalar.
+    if isinstance(x, _ON_CPU):  # Without AVX-512, NumPy's double-precision exp is scalar.
         return cpu_special.exp_of_minus_abs(x)
     xp = namespace(x)
     return xp.exp(-xp.abs(x))
@@ -49,7 +54,7 @@ def exp_of_minus_abs(x: Array) -> Array:
 
 def normal_hazard(x: Array) -> Array:
     """The standard normal density over its distribution function."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, _ON_CPU):
         return cpu_special.normal_hazard(x)
     return math.sqrt(2 / math.pi) / special(x).erfcx(-x / math.sqrt(2))
 

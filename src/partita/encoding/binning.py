@@ -27,6 +27,9 @@ def bins_for(distinct: np.ndarray, counts: np.ndarray, n_bins: int) -> Bins:
     precision = float(np.finfo(distinct.dtype if distinct.dtype.kind == "f" else float).eps)
     distinct, which = np.unique(distinct.astype(float), return_inverse=True)
     counts, grid = np.bincount(which, counts), Bins((), (), (), (), (), *_grid(distinct, precision))
+    # 0.1 + 0.2 is 0.3.
+    _, first, which = np.unique(grid.places(distinct), return_index=True, return_inverse=True)
+    distinct, counts = distinct[first], np.bincount(which, counts)
     is_exact, half = _exact_values(grid, distinct, counts, n_bins), 0.5 * bool(grid.step)
     rim = float(np.clip(FEWEST_IN_BIN / counts.sum(), 5e-4, 0.25))
     cuts = np.interp(np.arange(1, n_bins) / n_bins, positions(distinct, counts, rim), distinct)

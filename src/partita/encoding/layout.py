@@ -115,7 +115,7 @@ class Layout:
                     np.flatnonzero(~self.is_scored)[gaps.any(axis=0).argmax()]
                 ]
                 raise ValueError(
-                    f"The input {title!r} has a missing value. Give it in every row, or drop those rows."
+                    f"The input {title!r} has a missing value. Fill it, or drop those rows."
                 )
         if isinstance(X, pd.DataFrame) and (dtype := shared_number_type(X)) is not None:
             X = X.to_numpy(dtype)

@@ -34,7 +34,7 @@ def as_frame(X: Any, labels: Collection[Any] = (), width: int | None = None) -> 
             source = "the model" if width else "the first"
             raise ValueError(
                 f"Sequence {number + 1} has {len(text)} positions, but {source} has "
-                f"{width or len(texts[0])}. Align it, with - for gaps and lower case for insertions."
+                f"{width or len(texts[0])}. Align it, with - for gaps and insertions in lower case."
             )
     joined, titles = "".join(texts), [f"sequence {n + 1}" for n in range(len(texts))]
     if alphabet := alphabet_of(labels) if labels else guess_alphabet(joined):
@@ -64,7 +64,7 @@ def residue_numbers(title: str, target: str, kept: Sequence[bool]) -> list[int |
     is_residue, span = np.array([letter.isalpha() for letter in target]), _RANGE.match(title)
     fits = span and int(span[2]) - int(span[1]) + 1 == is_residue.sum()
     numbers = np.cumsum(is_residue) + (int(span[1]) - 1 if span and fits else 0)
-    return np.where(is_residue, numbers, None)[np.array(kept)].tolist()  # type: ignore[call-overload]
+    return np.where(is_residue, numbers, None)[np.array(kept)].tolist()
 
 
 def numbers_in(names: Sequence[Any] | None) -> list[int] | None:

@@ -26,8 +26,8 @@ from partita.sampling.modes import Modes
 from partita.storage import model_file
 
 STRUCTURE = (
-    "n_components", "hidden", "visible", "scale", "binarize", "given", "graph", "fields", "sparsity",
-    "energy", "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
+    "n_components", "hidden", "visible", "scale", "binarize", "given", "graph", "fields",
+    "sparsity", "energy", "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
 )  # fmt: skip
 
 

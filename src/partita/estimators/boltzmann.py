@@ -174,7 +174,7 @@ class BoltzmannMachine(Inputs, parameters.TableParameters, TableEstimator):
         if self.graph is not None:
             if 2 < getattr(self.graph, "shape", [0])[-1] != encoding.n_features:
                 raise ValueError(
-                    f"graph has shape {self.graph.shape}, but there are {encoding.n_features} columns."
+                    f"graph has shape {self.graph.shape}, for {encoding.n_features} columns."
                 )
             links = np.zeros((encoding.n_features,) * 2, bool)
             for edge in parameters.edges_of(self.graph):

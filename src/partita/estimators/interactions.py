@@ -58,7 +58,7 @@ def effective_couplings(fitted: Fitted) -> np.ndarray:
 
 
 def importances(fitted: Fitted) -> np.ndarray:
-    """What each unit adds to the mean log-likelihood, beyond what the biases could do in its place."""
+    """What each unit adds to the mean log-likelihood, beyond what biases could do for it."""
     model: Any = fitted.precise
     fields, hidden, xp = _typical_fields(fitted), model.hidden, model.engine.xp
     bends = hidden.log_normalisers(fields) - fields * xp.mean(hidden.mean(fields), axis=0)

@@ -229,7 +229,7 @@ def edges_of(graph: Any) -> list[list[Any]]:
         isinstance(edge, str) or np.shape(edge) != (2,) for edge in edges
     ):
         raise ValueError(
-            "graph must be a list of pairs of columns, or a square array that is not 0 where two couple."
+            "graph must list pairs of columns, or be a square array that is not 0 where two couple."
         )
     return [[np.asarray(end).item() for end in edge] for edge in edges]
 

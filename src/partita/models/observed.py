@@ -17,7 +17,7 @@ _BLOCK_STATES = 1 << 16
 
 
 class Observed:
-    """A state is numbered as in its layer. The first sites make its low part, and the rest its high."""
+    """The first sites make the low part of a state's number, and the rest its high part."""
 
     engine: Engine
     visible: Layer
@@ -133,6 +133,6 @@ def disturbed(layer: Layer, states: Array, random: Random) -> Array:
 def _low_states(sites: tuple[Site, ...]) -> np.ndarray:
     """Every state of the first sites, which have about the root of the number of all states."""
     bits = np.cumsum([np.log2(2 if site.kind == "binary" else site.width) for site in sites])
-    count = max(1, np.count_nonzero(bits <= min(_MOST_LOW_BITS, (bits[-1] + 1) / 2)))
+    count = max(1, int(np.sum(bits <= min(_MOST_LOW_BITS, (bits[-1] + 1) / 2))))
     low = Layer(sites[:count], Engine())
     return low.states(np.arange(low.n_states)).astype(float)

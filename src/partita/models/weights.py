@@ -5,7 +5,7 @@ A model holds the plain matrix, and the optimiser steps in the free parameters.
 
 from typing import Any
 
-from partita.arrays.ascent import Rule, penalised
+from partita.arrays.ascent import Rule, less_penalty
 from partita.arrays.functions import Array, namespace
 
 
@@ -44,7 +44,7 @@ class Dense:
 
     def penalised(self, rule: Rule, gradient: Array, free: Array) -> Array:
         """The gradient less that of l1 |w| + l2 w**2 / 2."""
-        return penalised(namespace(free), rule, gradient, free)
+        return less_penalty(rule, gradient, free)
 
     def penalty_scales(self, free: Array) -> Array:
         """How much of the tuned penalty each free parameter should get, if not all the same."""

@@ -26,13 +26,12 @@ class Optimiser(Memory):
 
     is_fused: bool = False
     count: int = 0
-    penalty_scales: Array = None
 
     @classmethod
     def start(
         cls, model: Learnable, mean: np.ndarray, centred: bool, smoothing: float, exact: bool
     ) -> "Optimiser":
-        """``smoothing`` is each discrete state's pseudo-count a row; ``exact``, that no chains run."""
+        """``smoothing`` is a state's pseudo-count a row; ``exact`` says that no chains run."""
         engine, (weights, *tables), visible = model.engine, model.parts, model.visible
         is_fused, origin = model.updater is not None and not exact, model.structure.origin
         if origin is not None:  # Centred there, the biases have only to stand still.
@@ -100,7 +99,7 @@ class Optimiser(Memory):
             rows += visible.step_gradient(along_field, below[1:])
         if hidden is not None:
             rows += [above[0], *hidden.step_gradient(0 * above[0], above[1:])]
-        steps = self._step(xp, rule, xp.concat(rows), self.other_moments)
+        steps = ascent.stepped(rule, xp.concat(rows), self.other_moments)
         cut = (1 + visible.n_shapes) * visible.size
         if model.structure.origin is None:
             visible.bias += steps[: visible.size] * scale
@@ -134,20 +133,11 @@ class Optimiser(Memory):
         if self.penalty_scales is None:
             gradient = structure.penalised(rule, gradient, free)
         else:
-            gradient += self.penalty_scales * structure.penalised(rule, 0, free)
-        step = self._step(model.engine.xp, rule, gradient, self.weight_moments)
+            gradient += self.penalty_scales * structure.penalised(rule, 0 * free, free)
+        step = ascent.stepped(rule, gradient, self.weight_moments)
         change = _by_row(structure.change(step, free, scaled), scale)
         weights += change
         return free, gradient, change
-
-    @staticmethod
-    def _step(xp: Array, rule: Rule, gradient: Array, moments: Array) -> Array:
-        change, first, second = ascent.step(xp, rule, gradient, moments[0], moments[1])
-        if rule.momentum:
-            moments[0] = first
-        if rule.gain:
-            moments[1] = second
-        return change
 
 
 def counted_cells(batch: Batch, inputs: np.ndarray | None) -> np.ndarray:

@@ -6,7 +6,7 @@ from partita.units.unit import Unit
 
 
 class Binary(Unit):
-    n_states = 2.0
+    n_states, is_traceable = 2.0, True
 
     def log_normaliser(self, field: Array, shape: Array) -> Array:
         return softplus(field)

@@ -2,7 +2,18 @@
 
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array, logsumexp, namespace
+from partita.units import fused
 from partita.units.unit import Unit
+
+
+class _Gumbel(Unit):
+    """Fields plus noise, such that a site's largest is a draw from their softmax."""
+
+    is_traceable = True
+
+    def draw(self, field: Array, shape: Array, random: Random) -> Array:
+        xp, share = namespace(field), random.uniform(field.shape, field.dtype)
+        return field - xp.log(xp.clip(-xp.log(share + 1e-30), 2.0**-25, None))
 
 
 class Categorical(Unit):
@@ -20,12 +31,11 @@ class Categorical(Unit):
 
     def draw(self, field: Array, shape: Array, random: Random) -> Array:
         xp = namespace(field)
-        running = xp.cumulative_sum(self._by_site(self.mean(field, shape)), axis=-1)
-        # Scaled by the last sum, so that rounding never leaves a site without a state.
-        threshold = running[..., -1:] * (1 - random.uniform((*running.shape[:-1], 1), field.dtype))
-        reached = xp.astype(running >= threshold, field.dtype)
-        first = xp.concat([reached[..., :1], reached[..., 1:] - reached[..., :-1]], axis=-1)
-        return xp.reshape(first, field.shape)
+        noisy = self._by_site(fused.call(_Gumbel(), "draw", field, shape, random))
+        chosen, states = xp.argmax(noisy, axis=-1), xp.reshape(xp.zeros_like(field), (-1,))
+        starts = xp.arange(0, states.shape[0], self.width, device=field.device)
+        states[starts + xp.reshape(chosen, (-1,))] = 1
+        return xp.reshape(states, field.shape)
 
     def field_for(self, mean: Array, shape: Array, smoothing: float) -> Array:
         return namespace(mean).log(mean + smoothing)

@@ -15,7 +15,7 @@ class DoubleReLU(Unit):
     A positive kink makes a sparse unit, and a negative one a unit with two wells.
     """
 
-    first_shape = (1.0, 1.0, 0.0)
+    first_shape, is_traceable = (1.0, 1.0, 0.0), True
 
     def log_normaliser(self, field: Array, shape: Array) -> Array:
         above, below = _log_masses(field, shape)

@@ -10,7 +10,7 @@ from partita.units.unit import Unit
 class Linear(Unit):
     """Of variance 1: in a hidden layer the weights set the scale."""
 
-    curvature = 1.0
+    curvature, is_traceable = 1.0, True
 
     def log_normaliser(self, field: Array, shape: Array) -> Array:
         terms = field * field
@@ -31,7 +31,7 @@ class Linear(Unit):
 class Gaussian(Unit):
     """The shape is the precision."""
 
-    first_shape = (1.0,)
+    first_shape, is_traceable = (1.0,), True
 
     def log_normaliser(self, field: Array, shape: Array) -> Array:
         terms = field * field

@@ -11,7 +11,7 @@ import numpy as np
 
 from partita.arrays.engine import Engine, Random
 from partita.arrays.functions import Array, row_sums
-from partita.units import binary, categorical, drelu, gaussian, relu
+from partita.units import binary, categorical, drelu, fused, gaussian, relu
 from partita.units.site import Site
 from partita.units.unit import Unit
 
@@ -81,7 +81,7 @@ class Layer:
         """The sum over the free sites, of shape (n_rows,)."""
         xp, total, field = self.engine.xp, 0.0, self._restricted(field, free)
         for unit, columns in self._parts:
-            terms = unit.log_normaliser(*self._taken(columns, field, self.table[1:]))
+            terms = fused.call(unit, "log_normaliser", *self._taken(columns, field, self.table[1:]))
             if free is not None:
                 (cells,) = self._taken(columns, self.engine.asarray(free))
                 is_open = xp.any(xp.reshape(cells, (free.shape[0], -1, unit.width)), axis=-1)
@@ -181,20 +181,21 @@ class Layer:
     def _each(self, name: str, values: Array, shape: Array, *extra: object) -> Array:
         """Each unit's method on its own columns, side by side."""
         if len(self._parts) == 1:
-            return getattr(self._parts[0][0], name)(values, shape, *extra)
+            return fused.call(self._parts[0][0], name, values, shape, *extra)
         joined = self.engine.xp.empty_like(values)
         for unit, columns in self._parts:
-            joined[..., columns] = getattr(unit, name)(*self._taken(columns, values, shape), *extra)
+            own = self._taken(columns, values, shape)
+            joined[..., columns] = fused.call(unit, name, *own, *extra)
         return joined
 
     def _rows(self, name: str, *arrays: Array) -> list[Array]:
         """The same for a method with one result a row of the shape; 0 where a unit has no such."""
         if len(self._parts) == 1 and self.n_shapes:
-            return getattr(self._parts[0][0], name)(*arrays)
+            return fused.call(self._parts[0][0], name, *arrays)
         rows = [self.engine.xp.zeros_like(arrays[0]) for _ in range(self.n_shapes)]
         for unit, columns in self._parts:
             if unit.first_shape:
-                parts = getattr(unit, name)(*self._taken(columns, *arrays))
+                parts = fused.call(unit, name, *self._taken(columns, *arrays))
                 for row, part in zip(rows, parts, strict=False):
                     row[..., columns] = part
         return rows

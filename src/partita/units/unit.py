@@ -27,6 +27,9 @@ class Unit:
     first_shape: tuple[float, ...] = ()
     """The other parameters, before training."""
 
+    is_traceable = False
+    """Whether its methods of a field use only ``LaneFunctions``, so that they can be compiled."""
+
     def log_normaliser(self, field: Array, shape: Array) -> Array:
         """The log of each site's normaliser, of shape (n_rows, n_sites)."""
         raise NotImplementedError

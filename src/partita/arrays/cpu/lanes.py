@@ -38,6 +38,7 @@ class Lanes:
         self.count = getattr(value.type, "count", 0)
         self.element = value.type.element if self.count else value.type
         self.is_float = self.element in (F32, F64)
+        self.shape, self.dtype = (self.count,), self.element
 
     __add__ = __radd__ = _binary("fadd", "add")
     __mul__ = __rmul__ = _binary("fmul", "mul")
@@ -52,6 +53,15 @@ class Lanes:
 
     def __neg__(self) -> "Lanes":
         return self.wrap(self.builder.fneg(self.value))
+
+    def __rsub__(self, other: Any) -> "Lanes":
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: Any) -> "Lanes":
+        return self.like(other) / self
+
+    def __pow__(self, power: float) -> "Lanes":
+        return {2: lambda: self * self, -0.5: lambda: 1 / self.sqrt()}[power]()
 
     def __lt__(self, other: Any) -> "Lanes":
         return self.wrap(self.builder.fcmp_ordered("<", *self.matched(other)))
@@ -194,6 +204,22 @@ class Memory:
     def store(self, position: "Lanes | int", lanes: Lanes) -> None:
         self.builder.store(lanes.value, self.pointer(position, lanes.value.type), align=4)
 
+    def load_where(self, position: Lanes, mask: Lanes) -> Lanes:
+        """Other lanes hold 1, and their memory is not touched."""
+        ones = mask.wrap(self.element(1)).spread(mask.count).value
+        arguments = self.pointer(position, ones.type), I32(4), mask.value, ones
+        return mask.wrap(self._masked("load", ones.type, mask.count, arguments))
+
+    def store_where(self, position: Lanes, lanes: Lanes, mask: Lanes) -> None:
+        arguments = lanes.value, self.pointer(position, lanes.value.type), I32(4), mask.value
+        self._masked("store", ir.VoidType(), mask.count, arguments)
+
+    def _masked(self, verb: str, result: ir.Type, count: int, arguments: Any) -> ir.Value:
+        name = f"llvm.masked.{verb}.v{count}f{32 if self.element == F32 else 64}.p0"
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
 
 class Accumulator:
     """A value that a loop changes; LLVM keeps it in registers."""
@@ -225,9 +251,13 @@ def lanewise(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-            def wrapped(kind: Any, value: ir.Value) -> Lanes | Memory | None:
+            def wrapped(kind: Any, value: ir.Value) -> Any:
                 if kind == types.none:
                     return None
+                if isinstance(kind, types.StringLiteral):
+                    return kind.literal_value
+                if isinstance(kind, types.BaseTuple):
+                    return list(map(wrapped, kind.types, cgutils.unpack_tuple(builder, value)))  # type: ignore[attr-defined]
                 if not isinstance(kind, types.Array):
                     return Lanes(builder, value)
                 data = context.make_array(kind)(context, builder, value).data
@@ -243,7 +273,7 @@ def lanewise(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
         first = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         typer.__signature__ = own.replace(parameters=[first, *own.parameters.values()])  # type: ignore[attr-defined]
         typer.__name__ = function.__name__
-        return intrinsic(typer)
+        return intrinsic(prefer_literal=str in function.__annotations__.values())(typer)
 
     return decorate
 
@@ -302,10 +332,10 @@ def sigmoid(x: Lanes) -> Lanes:
     return (x < 0).select(odds, 1) / (odds + 1)
 
 
-def uniform(key: Lanes) -> Lanes:
-    """64 draws from (0, 1]: a keyed hash of the lane number, so streams need no state."""
-    spread = [lane * 0x9E3779B9 % 2**32 for lane in range(LANES)]
-    bits = key.wrap(ir.VectorType(I32, LANES)(spread)) + key.to(I32)
+def uniform(key: Lanes, count: int = LANES) -> Lanes:
+    """Draws from (0, 1]: a keyed hash of the lane number, so streams need no state."""
+    spread = [lane * 0x9E3779B9 % 2**32 for lane in range(count)]
+    bits = key.wrap(ir.VectorType(I32, count)(spread)) + key.to(I32)
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13) ^ (key >> 32).to(I32)) * 0xC2B2AE35
     bits = (bits ^ (bits >> 16)) * 0x7FEB352D

@@ -130,10 +130,12 @@ def count_bits(word: Lanes) -> Lanes:
     return word.count_bits()
 
 
-@lanewise(types.int64)
-def hashed(key: Lanes, counter: Lanes) -> Lanes:
+def split_mix(key: Lanes, counter: Lanes) -> Lanes:
     """The ``counter``-th output of SplitMix64 from the state ``key``."""
     bits = key + (counter + 1) * 0x9E3779B97F4A7C15
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return bits ^ (bits >> 31)
+
+
+hashed = lanewise(types.int64)(split_mix)

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.special
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 
 from partita.arrays.cpu import lanes
-from partita.arrays.cpu.compiler import kernel
-from partita.arrays.cpu.lanes import F32, LANES, Lanes, Memory, lanewise, loop
+from partita.arrays.cpu.fusion import Fused
+from partita.arrays.cpu.lanes import F32, Lanes
 
 _KNEE = 4.0  # (x - knee) / (x + knee) takes the half line to [-1, 1).
 
@@ -53,39 +53,21 @@ def _ndtri(p: Lanes) -> Lanes:
     return (p < 0.5).select(-size, size)
 
 
-_FUNCTIONS = (
-    lanes.sigmoid,
-    lanes.softplus,
-    lanes.exp_of_minus_abs,
-    _log_ndtr,
-    _normal_hazard,
-    _ndtri,
+def _mapped(function: Callable[[Lanes], Lanes]) -> Callable[[Any], Any]:
+    """The function for arrays, and for the vectors of other fused code."""
+    fused = Fused(function.__name__, lambda operands, *_: [function(*operands)])
+
+    def mapped(values: Any) -> Any:
+        if isinstance(values, Lanes):
+            return function(values)
+        out = np.empty(values.shape, np.result_type(values, np.float32))
+        fused([out.reshape(1, -1)], [values])
+        return out
+
+    return mapped
+
+
+expit, softplus, exp_of_minus_abs = map(
+    _mapped, (lanes.sigmoid, lanes.softplus, lanes.exp_of_minus_abs)
 )
-
-
-def _mapped(function: Callable[[Lanes], Lanes], values: np.ndarray) -> np.ndarray:
-    flat = np.require(values.reshape(-1), np.result_type(values, np.float32), ["C", "W"])
-    out = np.empty(len(flat) + LANES, flat.dtype)
-    _map(_FUNCTIONS.index(function), flat, out)
-    return out[:-LANES].reshape(values.shape)
-
-
-expit, softplus, exp_of_minus_abs, log_ndtr, normal_hazard, ndtri = (
-    partial(_mapped, each) for each in _FUNCTIONS
-)
-
-
-@lanewise()
-def _apply(which: Lanes, values: Memory, out: Memory, start: Lanes, stop: Lanes) -> None:
-    for number, function in enumerate(_FUNCTIONS):
-        with loop(start, (which - number).is_nonzero().select(start, stop), LANES) as at:
-            out.store(at, function(values.load(at)))
-
-
-@kernel
-def _map(which: int, values: np.ndarray, out: np.ndarray) -> None:
-    whole = len(values) // LANES * LANES
-    for at in range(LANES):  # The last, short vector is worked on in place.
-        out[whole + at] = values[whole + at] if whole + at < len(values) else 0
-    for source, start, stop in ((values, 0, whole), (out, whole, len(values))):
-        _apply(which, source, out, start, stop)
+log_ndtr, normal_hazard, ndtri = map(_mapped, (_log_ndtr, _normal_hazard, _ndtri))

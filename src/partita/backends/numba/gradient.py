@@ -208,10 +208,6 @@ def ascend_hidden_biases(learner: Learner, statistics: Statistics, rule: np.ndar
         biases[lane] += change - shifts[lane]
 
 
-def rule_in(coefficients: Memory) -> ascent.Rule:
-    return ascent.Rule(*map(coefficients.scalar, range(len(ascent.Rule._fields))))  # type: ignore[arg-type]
-
-
 @lanewise(types.uint64)
 def _tally(
     out: Memory, states: Memory, word: Lanes, n_words: Lanes, weights: Memory, n_rows: Lanes
@@ -232,7 +228,7 @@ def _step_bias(
     gradient: Lanes, moments: Memory, at: Lanes, stride: Lanes, coefficients: Memory
 ) -> Lanes:
     old = moments.scalar(at), moments.scalar(at + stride)
-    change, first, second = ascent.step(Lanes, rule_in(coefficients), gradient, *old)
+    change, first, second = ascent.step(Lanes, ascent.rule_in(coefficients), gradient, *old)
     moments.store(at, first)
     moments.store(at + stride, second)
     return change
@@ -261,7 +257,8 @@ def ascend_row(
     Adds visible_centre * change to ``shifts`` and returns change . hidden_centre: what the
     biases must give up for the centred ones to stay.
     """
-    rule, old, centre = rule_in(coefficients), weights.load(at), hidden_centre.load(hidden_at)
+    rule, old = ascent.rule_in(coefficients), weights.load(at)
+    centre = hidden_centre.load(hidden_at)
     gradient = (
         gradients.load(0)
         - hidden_gradient.load(hidden_at) * visible_centre

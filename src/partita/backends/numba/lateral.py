@@ -60,7 +60,7 @@ class PottsLateral(Lateral):
         return layer.engine.xp is np
 
     @property
-    def updater(self) -> Any:  # type: ignore[override]
+    def updater(self) -> Any:
         return self if self.dtype == np.float32 else None
 
     @property

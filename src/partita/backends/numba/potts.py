@@ -14,7 +14,6 @@ from partita.arrays.cpu.compiler import helper, kernel
 from partita.arrays.cpu.lanes import Accumulator, Lanes, Memory, lanewise, loop
 from partita.arrays.cpu.primitives import WINDOW, hashed, position_of_largest
 from partita.backends.numba.gibbs import THREADED_WORK, chain_key
-from partita.backends.numba.gradient import rule_in
 from partita.backends.numba.layout import aligned, scratch
 from partita.backends.numba.threads import Tasks, claim, finish, run_tasks
 from partita.units.layer import Layer
@@ -269,7 +268,7 @@ def _ascend_lanes(
     coefficients: Memory,
 ) -> None:
     """Centre, penalise and apply the gradient of one row's couplings to up to 32 states."""
-    rule, old = rule_in(coefficients), couplings.load(at, WINDOW)
+    rule, old = ascent.rule_in(coefficients), couplings.load(at, WINDOW)
     # Without contraction, this sum is the same from either side of the diagonal.
     halves = (
         own_sums.load(own_at, WINDOW) * other_centre,
