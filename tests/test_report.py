@@ -14,6 +14,7 @@ from partita.encoding.encoding import Encoding
 from partita.plot.numeric import Weighted
 from partita.report import measures, verdicts, write_report
 from partita.report.findings import examine
+from partita.report.misfits import misfits
 
 
 class Page(HTMLParser):
@@ -64,7 +65,7 @@ def sound():
 
 def test_the_true_model_passes_every_check(sound):
     found = judged(*sound)
-    assert [each.status for each in found.values()] == ["good"] * 6
+    assert [each.status for each in found.values()] == ["good"] * 7
     assert f"{sound[0].score(sound[1]):.2f} nats per row" in found["Likelihood"].detail
 
 
@@ -83,6 +84,7 @@ def test_independent_columns_gain_nothing_and_their_natural_copies_are_not_flagg
     assert {each.topic: each.status for each in found.verdicts} == {
         "Likelihood": "warning",
         "Overfitting": "unknown",
+        "Fit": "good",
         "log Z": "good",
         "Mixing": "good",
         "Copying": "good",
@@ -186,6 +188,7 @@ def test_names_and_labels_stay_text_on_a_self_contained_page(tmp_path):
     X = pd.DataFrame({name: rng.choice([label, "b", "c"], 80), "size": rng.normal(size=80)})
     X.loc[::9, name] = None
     model = RBM(2, n_iter=2, validation_fraction=0.2, random_state=0).fit(X)
+    X.loc[:60, name] = label  # Now it is a misfit, and so is listed.
     found = write_report(model, X, tmp_path / "r.html", title="<i>{title}")
     page = Page(tmp_path / "r.html")
     assert not page.tags & {"script", "a", "i", "link"}
@@ -203,9 +206,11 @@ def test_pictures_suit_the_data(tmp_path):
     digits, model = sparse.csr_array(load_digits().data[:200] > 7), remembering(bits(2, 64), 1.0)
     assert {"Data.", "Samples.", "Filters."} <= titles(model, digits)
     shared = {"Principal components.", "Moments.", "Nearest rows.", "Mixing."}
-    assert titles(WithoutUnits(model), bits(200, 64)) == shared
+    shared.add("Triplet correlations.")
+    assert titles(WithoutUnits(model), bits(200, 64)) == shared | {"Active units."}
     letters = pd.DataFrame(np.random.default_rng(0).choice(list("ACGT"), (60, 5)))
-    assert titles(RBM(1, n_iter=1, random_state=0).fit(letters), letters) == shared | {"Unit 0."}
+    own = {"Unit 0.", "Contact map."}
+    assert titles(RBM(1, n_iter=1, random_state=0).fit(letters), letters) == shared | own
 
 
 def test_whole_weights_equal_repeated_rows(sound):
@@ -258,3 +263,31 @@ def test_a_failure_leaves_the_old_page_whole(sound, tmp_path):
     with pytest.raises(ValueError, match="features"):
         write_report(sound[0], bits(9, 3), path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_model_that_gets_silence_wrong_is_told_so(tmp_path):
+    rng = np.random.default_rng(0)
+    X = (rng.random((4000, 12)) < 0.25) & (rng.random((4000, 1)) < 0.7)
+    X[:, :6] |= (rng.random((4000, 1)) < 0.05) & (rng.random((4000, 6)) < 0.9)
+    means_alone = RBM.from_weights(np.zeros((12, 1)), stats.logistic.ppf(X.mean(axis=0)), [0])
+    found = {each.topic: each for each in write_report(means_alone, X, tmp_path / "r.html")}
+    assert found["Fit"].status == "warning"
+    assert found["Fit"].detail.startswith("Rows with 0 active units")
+    assert {"Contact map.", "Active units.", "Triplet correlations."} < set(
+        Page(tmp_path / "r.html").images
+    )
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_sampling_noise_is_no_misfit(n_rows):
+    encoding, rates = Encoding.uniform("binary", 40), np.geomspace(0.001, 0.5, 40)
+
+    def alarms(shift):
+        return sum(
+            bool(misfits(encoding, *(Weighted.of(1.0 * bits(*args)) for args in pair)))
+            for seed in range(100)
+            for pair in [((n_rows, 40, seed, rates + shift), (1000, 40, seed + 100, rates))]
+        )
+
+    assert alarms(0) <= 4  # One is expected.
+    assert alarms(0.6 * (np.arange(40) == 20)) > 90

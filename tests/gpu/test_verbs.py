@@ -103,7 +103,7 @@ def test_the_report_mutations_and_a_checkpoint(tmp_path):
     model, again = (RBM(6, **options).fit(BITS) for _ in range(2))
     np.testing.assert_array_equal(model.components_, again.components_)
     assert model.mutation_effects(BITS[0]).shape == (26, 2)
-    assert len(write_report(model, BITS, tmp_path / "report.html")) == 6
+    assert len(write_report(model, BITS, tmp_path / "report.html")) == 7
     assert plot.filters(model, shape=(2, 13)).images
 
 

@@ -87,4 +87,3 @@ class Memory:
     hidden_centre: Any = None
     centre_rate: float = 0.0
     prior: Any = None
-    penalty_scales: Any = None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from partita import __version__
-from partita.cli import demo, fit, measure, models, rows
+from partita.cli import demo, fit, measure, models, rows, sequences
 from partita.cli.verbs import as_command
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for _verb in (
     rows.sample,
     rows.transform,
     rows.impute,
+    sequences.contacts,
+    sequences.mutations,
     measure.report,
     models.info,
     models.convert,

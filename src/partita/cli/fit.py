@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from partita.cli.hyperparameters import Hyperparameters, column_types, estimator_from, params_in
+from partita.cli.hyperparameters import Hyperparameters, estimator_from, for_columns, params_in
 from partita.cli.models import summary_of
 from partita.cli.options import AsJson, Compute, Data, Force, Output, Reader, given_in, option
 from partita.cli.output import claim, say, show
@@ -167,8 +167,7 @@ def _trained(
         model = estimator_from(params | {"verbose": int(not quiet), "checkpoint": checkpoint})
         rows, held_out = _read(options, data, quiet)
         record = {"options": public, "digests": _digests(options, rows, held_out)}
-        if "visible" in params:
-            model.set_params(visible=column_types(params["visible"], rows.X))
+        model.set_params(**for_columns(params, rows.X))
         model.fit(rows.X, sample_weight=rows.sample_weight, X_val=held_out, families=rows.families)
     except KeyboardInterrupt:
         if model is not None and model.__sklearn_is_fitted__():
@@ -192,7 +191,8 @@ def _save(model: Any, output: Path, record: Options | None = None) -> None:
 def _settle(model: Any, record: Options, output: Path, quiet: bool) -> None:
     """Store log Z with the model, unless that could take far longer than a short, fixed run."""
     fitted = model._ready
-    if fitted.estimate or (model.n_iter != "auto" and not fitted.is_cheap_to_enumerate):
+    is_costly = model.n_iter != "auto" and not fitted.is_cheap_to_enumerate
+    if fitted.estimate or fitted.encoding.inputs or is_costly:
         return
     if not quiet:
         say(f"Saved {output}; working out log Z")

@@ -33,7 +33,11 @@ class Hyperparameters:
     hidden: Annotated[_Text, option("Hidden units' type.", "binary|spin|gaussian|relu|drelu")] = (
         None
     )
-    method: Annotated[_Text, option("The negative phase.", "cd|pcd|replay|pt|ptt|exact|auto")] = (
+    sparsity: Annotated[_Text, option("Confine each unit to few columns.", "X|auto")] = None
+    given: Annotated[list[str] | None, option("An input column. Repeatable.", "COLUMN")] = None
+    graph: Annotated[_Text, option("A table of the pairs of columns that couple.", "FILE")] = None
+    fields: Annotated[_Text, option("Whether a pairwise model has fields.", "true|false")] = None
+    method: Annotated[_Text, option("cd, pcd, replay, pt, ptt, exact, pseudo or auto.", "NAME")] = (
         None
     )
     k: Annotated[_Text, Option("--k", "-k", help="Sweeps an update.", metavar="N|auto")] = None
@@ -51,7 +55,20 @@ class Hyperparameters:
 
     @property
     def params(self) -> dict[str, Any]:
-        return {name: _typed(value) for name, value in given_in(self).items()}
+        params = {name: _typed(value) for name, value in given_in(self).items()}
+        return params | ({"graph": _edges_in(self.graph)} if self.graph else {})
+
+
+def _edges_in(path: str) -> list[list[str]]:
+    """Two columns' names or positions on each line, with no header."""
+    import pandas as pd
+
+    from partita.data.files import read
+
+    pairs = pd.DataFrame(read(path, header=False).X)
+    if pairs.shape[1] != 2 or pairs.isna().any(axis=None):
+        raise ValueError(f"{path} must hold two columns' names or positions on each line.")
+    return pairs.convert_dtypes().astype(str).to_numpy().tolist()
 
 
 def _typed(value: Any) -> Any:
@@ -97,7 +114,21 @@ def params_in(checkpoint: Any) -> dict[str, Any]:
     return params | {"model": models[name], "random_state": checkpoint.notes.get("seed")}
 
 
-def column_types(entries: list[str], X: Any) -> Any:
+def for_columns(params: dict[str, Any], X: Any) -> dict[str, Any]:
+    """The parameters that name columns, in the terms of this data."""
+    from partita.encoding.containers import names_of
+
+    def named(entry: Any) -> Any:
+        if isinstance(entry, list):
+            return [named(each) for each in entry]
+        return column_named(entry, names) if isinstance(entry, str) else entry
+
+    names = names_of(X)
+    own = {name: named(params[name]) for name in params.keys() & {"given", "graph"}}
+    return own | ({"visible": _column_types(params["visible"], X)} if "visible" in params else {})
+
+
+def _column_types(entries: list[str], X: Any) -> Any:
     """``visible`` from entries such as "gaussian" and "age=categorical"."""
     from partita.encoding.containers import names_of
     from partita.encoding.inference import position_of

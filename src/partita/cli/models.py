@@ -64,5 +64,5 @@ def summary_of(model: Any) -> tuple[dict[str, Any], list[str]]:
         f"{name} of {encoding.describe()}",
         f"Settings: {describe(model.settings_)}",
         f"Epochs: {model.n_iter_}, from seed {model._ready.seed}",
-        f"log Z: {log_z or 'not worked out yet'}",
+        f"log Z: {log_z or ('one for each input' if encoding.inputs else 'not worked out yet')}",
     ]

@@ -28,6 +28,7 @@ def sample(
     output: Output,
     n_samples: Annotated[int, Option("--n-samples", "-n", help="Rows to draw.")] = 100,
     given: Annotated[list[str] | None, option("Fix a column. Repeatable.", "COLUMN=VALUE")] = None,
+    temperature: Annotated[float, Option(help="Draw in proportion to p(x)^(1/T).")] = 1.0,
     random_state: Seed = None,
     compute: Compute,
     force: Force = False,
@@ -41,7 +42,11 @@ def sample(
     seed = secrets.randbits(31) if random_state is None else random_state
     with compute.cluster():
         samples, chains = fitted.sample(
-            n_samples, given=fixed or None, random_state=seed, return_diagnostics=True
+            n_samples,
+            given=fixed or None,
+            temperature=temperature,
+            random_state=seed,
+            return_diagnostics=True,
         )
     result = write_table(output, samples)
     result |= {

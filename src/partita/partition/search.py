@@ -26,13 +26,16 @@ _UNSEEN, _NEVER = 0.002, 1e-8
 _RARE, _FROZEN_CHECKS, _MOST_WITNESSES = 0.15, 8, 32
 
 
-def search(survey: Survey, starts: Array, patience: int, random: Random) -> None:
+def search(
+    survey: Survey, starts: Array, patience: int, random: Random, share: float = 1.0
+) -> None:
     """Climb from these starts and from scattered ones, and add the routes that bring new mass.
 
     ``patience`` modes are tried, and more once a second route has shown the model to be rough.
+    A ``share`` under 1 cuts both the scattered starts and those further tries.
     """
     model, broad, layer = survey.model, survey.routes[0], survey.model.visible
-    own = survey.samples(_N_OWN + _N_SCATTERED, random)
+    own = survey.samples(_N_OWN + round(share * _N_SCATTERED), random)
     batches = [
         own[:_N_OWN],
         model.scatter(own[_N_OWN:], random),
@@ -44,7 +47,7 @@ def search(survey: Survey, starts: Array, patience: int, random: Random) -> None
     survey.bound = max(survey.bound, float(bounds.max()))
     is_good = bounds > np.quantile(bounds[:_N_OWN], 0.25) - model.climb_slack
     _thaw(survey, tops[np.flatnonzero(is_good)], random)
-    for tried in range(_ROUGH * patience):
+    for tried in range(round(share * _ROUGH * patience)):
         best = int(bounds.argmax())
         if bounds[best] == -np.inf or (tried >= patience and len(survey.routes) == 1):
             break

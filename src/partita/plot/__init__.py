@@ -2,11 +2,14 @@
 
 from partita.plot.agreement import histogram, moments, projection
 from partita.plot.chains import mixing
+from partita.plot.collective import activity, contacts, triplets
 from partita.plot.curve import learning_curve
 from partita.plot.letters import logo
 from partita.plot.tiles import filters, images
 
 __all__ = [
+    "activity",
+    "contacts",
     "filters",
     "histogram",
     "images",
@@ -15,4 +18,5 @@ __all__ = [
     "mixing",
     "moments",
     "projection",
+    "triplets",
 ]

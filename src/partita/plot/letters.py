@@ -13,6 +13,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox, BboxTransform
 
+from partita.encoding.sequences import numbers_in
 from partita.plot.numeric import plain_encoding, unit_weights
 from partita.plot.style import FAINT, LITERAL, axes_or_new, label_axes, shortened
 
@@ -90,12 +91,14 @@ def _colours(stacks: list[dict[str, float]]) -> dict[str, Any]:
 
 
 def _name_positions(ax: Axes, names: list[Any]) -> None:
-    places = np.arange(1, len(names) + 1)
-    if all(name in (x - 1, f"pos{x}") for x, name in zip(places, names, strict=True)):
-        ax.locator_params("x", integer=True)
+    places, numbers = np.arange(1, len(names) + 1), numbers_in(names)
+    if numbers or names == list(places - 1):
+        shown, step = np.array(numbers or places), 5 * math.ceil(len(names) / 80)
+        is_round = shown % (step if len(names) > 15 else 1) == 0
+        ax.set_xticks(places[is_round], shown[is_round])
         label_axes(ax, "position", "weight")
     else:
         step = math.ceil(len(names) / 50)
-        shown = [shortened(name, 20) for name in names[::step]]
-        ax.set_xticks(places[::step], shown, rotation=90, size=7, **LITERAL)
+        titles = [shortened(name, 20) for name in names[::step]]
+        ax.set_xticks(places[::step], titles, rotation=90, size=7, **LITERAL)
         label_axes(ax, "", "weight")

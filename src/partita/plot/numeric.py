@@ -147,6 +147,12 @@ def paired(
     return Weighted(statistics(encoding, rows), weights), Weighted.of(statistics(encoding, samples))
 
 
+def active_counts(rows: Weighted) -> Weighted:
+    """The number of ones in each row of statistics that holds only 0 and 1."""
+    kept = np.isin(rows.values, (0, 1)).all(axis=1)
+    return Weighted(rows.values[kept].sum(axis=1).astype(int), rows.weights[kept])
+
+
 def column_means(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Each column's mean over its known cells; NaN if it has none."""
     return np.ma.filled(np.ma.average(np.ma.masked_invalid(values), 0, weights), np.nan)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from partita.encoding.encoding import Encoding
-from partita.plot.numeric import Weighted, affordable_rows, measured, plain_encoding
+from partita.plot.numeric import Weighted, affordable_rows, measured, plain_encoding, statistics
 from partita.report import measures, verdicts
+from partita.report.misfits import Misfit, misfits
 from partita.report.verdicts import Verdict
 from partita.sampling.diagnostics import Diagnostics
 
 _MOST_SCORED, _N_SAMPLES = 5000, 1000
+_SAMPLED_CELLS = 250_000  # A narrow model gives more samples, which show rarer events.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Findings:
     samples: Any
     diagnostics: Diagnostics
     distances: measures.Neighbours
+    misfits: list[Misfit]
     verdicts: list[Verdict]
 
 
@@ -33,6 +36,8 @@ def examine(
     training_weight: Any = None,
 ) -> Findings:
     encoding, has_training = plain_encoding(model), training_rows is not None
+    if encoding.inputs:
+        raise ValueError("A report needs a model of whole rows, and this one has inputs (given=).")
     if training_weight is not None and not has_training:
         raise ValueError("training_weight needs training_rows.")
     most, given = affordable_rows(encoding, _MOST_SCORED), Weighted.of(X, sample_weight)
@@ -44,9 +49,12 @@ def examine(
         encoding, reference if has_training else rows, rows.values
     )
     scores = measures.scores(model, rows)
+    count = min(_MOST_SCORED, max(_N_SAMPLES, _SAMPLED_CELLS // len(encoding.is_input)))
     samples, diagnostics = model.sample(
-        affordable_rows(encoding, _N_SAMPLES), random_state=0, return_diagnostics=True
+        affordable_rows(encoding, count), random_state=0, return_diagnostics=True
     )
+    data, drawn = (statistics(measured(encoding), X, _MOST_SCORED) for X in (rows.values, samples))
+    differences = misfits(measured(encoding), Weighted(data, rows.weights), Weighted.of(drawn))
     distances = measures.neighbours(measured(encoding), reference, samples, rows)
     likelihood, training = verdicts.likelihood(scores, baseline, has_training), None
     if has_training and (X is training_rows or verdicts.were_trained_on(distances)):
@@ -59,10 +67,11 @@ def examine(
     found = [
         likelihood,
         verdicts.overfitting(model, scores, training, Weighted(baseline, rows.weights).mean),
+        verdicts.agreement(differences),
         verdicts.partition(scores.log_z),
         verdicts.mixing(diagnostics),
         verdicts.copying(distances, has_training),
     ]
     if hasattr(model, "transform"):
         found.append(verdicts.dead_units(model.transform(rows.some(_N_SAMPLES).values)))
-    return Findings(model, encoding, rows, samples, diagnostics, distances, found)
+    return Findings(model, encoding, rows, samples, diagnostics, distances, differences, found)

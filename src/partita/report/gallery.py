@@ -17,6 +17,7 @@ from partita.report.markup import picture, section, table
 from partita.report.measures import Neighbours
 
 _N_TILES, _N_LOGOS, _N_LISTED, _N_HISTOGRAMS = 64, 4, 8, 60
+_MOST_MAPPED = 8000  # Statistics, whose couplings are all held at once.
 
 
 def sections(found: Findings, shape: Shape | None) -> list[str]:
@@ -25,14 +26,15 @@ def sections(found: Findings, shape: Shape | None) -> list[str]:
     if shape:
         opening = section("Images", "grid", _images(found, shape, has_units))
     elif _is_alignment(found.encoding) and has_units:
-        opening = section("Strongest hidden units", "strips", _logos(found.model))
+        opening = section("Most important hidden units", "strips", _logos(found.model))
     else:
         lists = [_unit_table(found)] if has_units else []
-        opening = section("Columns", "pair", [*lists, _mismatch_table(found)])
+        opening = section("Columns", "pair", [*lists, *_misfit_table(found)])
     return [
         opening,
         section("Numbers", "grid", [] if shape else _histograms(found)),
         section("Data against samples", "grid", _agreement(found)),
+        section("Columns together", "grid", [] if shape else _collective(found)),
         section("Training and mixing", "grid", _dynamics(found)),
     ]
 
@@ -73,9 +75,13 @@ def _images(found: Findings, shape: Shape, has_units: bool) -> list[str]:
     ]
 
 
+def _most_important(model: Any) -> np.ndarray:
+    return np.argsort(-model.importance_, kind="stable")[:_N_LOGOS]
+
+
 def _logos(model: Any) -> list[str]:
     note = "Letters above the line switch it on, and those below switch it off."
-    units = numeric.strongest_units(numeric.unit_weights(model), _N_LOGOS)
+    units = _most_important(model)
     return [
         picture(f"Unit {unit}.", "" if i else note, partial(plot.logo, model, unit), (7, 2.3))
         for i, unit in enumerate(units)
@@ -88,18 +94,14 @@ def _unit_table(found: Findings) -> str:
     def largest(row: np.ndarray) -> str:
         return "\n".join(f"{row[i]:+.2f}  {names[i]}" for i in np.argsort(-np.abs(row))[:3])
 
-    rows = [(unit, largest(weights[unit])) for unit in numeric.strongest_units(weights, 4)]
-    return table("Strongest hidden units.", "", ("Unit", "Largest weights"), rows)
+    rows = [(unit, largest(weights[unit])) for unit in _most_important(found.model)]
+    return table("Most important hidden units.", "", ("Unit", "Largest weights"), rows)
 
 
-def _mismatch_table(found: Findings) -> str:
-    pair = numeric.paired(found.model, found.rows.values, found.samples, found.rows.weights)
-    means = np.array([numeric.column_means(*rows) for rows in pair])
-    worst = np.argsort(-np.abs(means[0] - means[1]), kind="stable")[:_N_LISTED]
-    shown = numeric.measured(found.encoding).probabilities(means).iloc[:, worst]
-    rows = [(name, *(f"{mean:.3g}" for mean in pair)) for name, pair in shown.items()]
-    note = "The frequencies and means that differ most."
-    return table("Least well matched.", note, ("Column", "Data", "Samples"), rows)
+def _misfit_table(found: Findings) -> list[str]:
+    rows = [(name, f"{x:.3g}", f"{y:.3g}") for name, x, y, _ in found.misfits[:_N_LISTED]]
+    note = "What differs by more than chance."
+    return [table("Not matched.", note, ("Figure", "Data", "Samples"), rows)] if rows else []
 
 
 def _histograms(found: Findings) -> list[str]:
@@ -126,6 +128,23 @@ def _agreement(found: Findings) -> list[str]:
         picture("Moments.", "Points should lie near the line.", moments),
         picture("Nearest rows.", "Copies would crowd the left edge.", distances),
     ]
+
+
+def _collective(found: Findings) -> list[str]:
+    (rows, weights), sites, parts = found.rows, found.encoding.sites, []
+    given = {"samples": found.samples, "sample_weight": weights}
+    width = sum(site.width for site in sites)
+    if hasattr(found.model, "interactions") and len(sites) > 2 and width <= _MOST_MAPPED:
+        note = "Dark pairs are directly coupled."
+        parts.append(picture("Contact map.", note, partial(plot.contacts, found.model)))
+    bits = numeric.Weighted.of(numeric.statistics(found.encoding, rows))
+    if all(site.kind == "binary" for site in sites) and len(numeric.active_counts(bits).weights):
+        draw = partial(plot.activity, found.model, rows, **given)
+        parts.append(picture("Active units.", "The curves should overlap.", draw))
+    if len(sites) > 2:
+        draw = partial(plot.triplets, found.model, rows, **given)
+        parts.append(picture("Triplet correlations.", "Points should lie near the line.", draw))
+    return parts
 
 
 def _draw_distances(distances: Neighbours, ax: Axes) -> None:

@@ -9,6 +9,7 @@ from partita.partition.estimate import Estimate
 from partita.plot.curve import readings
 from partita.plot.numeric import Weighted
 from partita.report.measures import Neighbours, Scores
+from partita.report.misfits import Misfit
 from partita.sampling.diagnostics import MIXED_R_HAT, Diagnostics
 
 _LEAST_NATS = 0.05
@@ -72,6 +73,20 @@ def overfitting(model: Any, held_out: Scores, training: Scores | None, baseline:
         return Verdict("Overfitting", "warning", "Much of the fit is memorised", detail + advice)
     headline = "Most of the fit carries over" if gap < gain else "No clear sign of overfitting"
     return Verdict("Overfitting", "good", headline, detail)
+
+
+def agreement(misfits: list[Misfit]) -> Verdict:
+    if not misfits:
+        detail = (
+            "No column's mean or frequency, nor the share of rows with any number of active units, "
+            "differs by more than chance and by enough to matter."
+        )
+        return Verdict("Fit", "good", "Samples match the data", detail)
+    detail = " ".join(
+        f"{name}: {data:.3g} in the data, but {drawn:.3g} in samples."
+        for name, data, drawn, _ in misfits[:3]
+    )
+    return Verdict("Fit", "warning", f"Samples miss {len(misfits)} of the data's figures", detail)
 
 
 def partition(log_z: Estimate) -> Verdict:

@@ -25,6 +25,7 @@ SHARE = 0.1
 
 _PROBE_ROWS, _PROBE_CELLS = 4096, 1 << 24
 _CHAINS, _LEAST_STEPS = 64, 64
+_SEARCH_SLACK = 3.0  # How far a search may exceed the budget of a reading before it is cut.
 
 
 class Reading(NamedTuple):
@@ -127,7 +128,8 @@ class Monitor:
                 random,
             )
             survey = Survey(model, [route], self.data_bound(model))
-            search(survey, model.engine.asarray(self.typical[:64]), 2, random)
+            share = float(np.clip(_SEARCH_SLACK * budget / costs.search, 0.1, 1))
+            search(survey, model.engine.asarray(self.typical[:64]), 2, random, share)
             log_z, errors = survey.log_partition()
             log_z, stderr, knots = (
                 max(log_z, survey.bound),

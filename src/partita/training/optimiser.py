@@ -26,6 +26,7 @@ class Optimiser(Memory):
 
     is_fused: bool = False
     count: int = 0
+    penalty_scales: Array = None
 
     @classmethod
     def start(

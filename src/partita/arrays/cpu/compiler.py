@@ -14,13 +14,10 @@ import numba
 from numba.core import caching, codegen, event, serialize
 
 # Numba's cache ignores edits to callees in other files, so a cache entry's name covers them all.
-_FOLDERS = (
-    "arrays/cpu/*.py",
-    "arrays/[af]*.py",
-    "units/*.py",
-    "backends/numba/*.py",
+_FOLDERS = "arrays/cpu/*", "arrays/ascent", "arrays/functions", "units/*", "backends/numba/*"
+_SOURCES = sorted(
+    path for files in _FOLDERS for path in Path(__file__).parents[2].glob(f"{files}.py")
 )
-_SOURCES = sorted(path for files in _FOLDERS for path in Path(__file__).parents[2].glob(files))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 # The features that Numba compiles for, which are also part of its cache's key.

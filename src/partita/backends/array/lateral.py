@@ -40,7 +40,10 @@ class Lateral(Backend):
     def costs(self) -> Costs:
         size, sweep, bits = self.visible.size, self._sweep_cost, self.visible.log2_states
         exact = 1e-4 + 8e-9 * 2.0**bits if bits < 62 else np.inf
-        update, search = 1.5e-4 + self._coupling_cost * size**2, 5e-3 + 6000 * sweep
+        update, search = (
+            1.5e-4 + self._coupling_cost * size**2,
+            5e-3 + 6000 * sweep + 2e-7 * size**2,
+        )
         return Costs(sweep, update, search, 2 * size, exact, 1.5 * exact, 1.5 * exact)
 
     @property
