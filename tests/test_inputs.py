@@ -33,7 +33,8 @@ def test_many_outputs_are_annealed_together():
     tables = [log_softmax(truth.log_probabilities(*b).reshape(2, 64), axis=1) for b in blocks]
     expected = sum(table.ravel()[codes[:, n]] for n, table in enumerate(tables))
     found, errors = rbm.score_samples(bits(7)[codes].reshape(40, 56), return_stderr=True)
-    assert errors.all() and (np.abs(found - expected) < 4.5 * errors).all()
+    assert errors.all()
+    assert (np.abs(found - expected) < 4.5 * errors).all()
 
 
 def test_draws_keep_their_inputs():

@@ -79,7 +79,8 @@ def test_the_kernel_updates_as_array_code_does(widths):
         Batch(one_hot(rng.integers(widths, size=(50, 4)), widths), np.full(50, 0.02))
         for _ in range(2)
     )
-    assert fused.updater is not None and plain.updater is None
+    assert fused.updater is not None
+    assert plain.updater is None
     before = 1 * plain.parameters
     for model in (fused, plain):
         optimiser = Optimiser.start(model, data.states.mean(axis=0), True, 1e-3, False)

@@ -50,7 +50,8 @@ def test_contacts_and_mutations(options):
     run("contacts m.npz -o c.csv")
     pairs, model, target = pd.read_csv("c.csv"), partita.load("m.npz"), family()[0]
     assert pairs.iloc[0, :2].tolist() == [22, 32]
-    assert pairs.strength[0] > 3 * pairs.strength[1] and (pairs.j - pairs.i).min() == 5
+    assert pairs.strength[0] > 3 * pairs.strength[1]
+    assert (pairs.j - pairs.i).min() == 5
     run("mutations m.npz a.a2m -o file.csv")
     run(f"mutations m.npz {target} -o text.csv")
     assert Path("file.csv").read_text() == Path("text.csv").read_text()
@@ -68,7 +69,8 @@ def test_every_verb_takes_strings():
         assert_allclose(verb(rows[:5]), verb(frame[:5]))
     assert_allclose(rbm.mutation_effects(rows[0]), rbm.mutation_effects(frame.iloc[0]))
     filled = rbm.impute("X" + rows[0][1:])
-    assert filled[1:] == rows[0][1:] and filled[0] in LETTERS
+    assert filled[1:] == rows[0][1:]
+    assert filled[0] in LETTERS
     assert [len(text) for text in rbm.gibbs(rows[:2])] == [12, 12]
     assert [len(text) for text in RBM(4, n_iter=1).fit(rows).sample(2)] == [12, 12]
     with pytest.raises(ValueError, match="has 11 positions, but the model has 12"):

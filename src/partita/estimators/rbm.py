@@ -27,7 +27,7 @@ from partita.training import rules
 from partita.units.layer import Layer
 from partita.units.site import Site
 
-_SPARSITY = 0.1
+_SPARSITY = 0.025
 _BYTES_PER_WEIGHT = 40  # Both layouts, the optimiser's moments, the average and the best so far.
 
 
@@ -304,7 +304,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
         return Layer(encoding.sites, engine), Layer([site] * n_hidden, engine)
 
     def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
-        """A run that starts from factor analysis has only to polish it, unless there are gaps."""
+        if self.sparsity and rules.tunes_penalty(asked):  # That is penalty enough.
+            asked = asked | {"l2": 0.5 / rows.effective_size}
+        # A run that starts from factor analysis has only to polish it, unless there are gaps.
         is_solved = exact.is_normal(*self._layers(encoding, 1, self.hidden)) and not rows.has_gaps
         return asked | {"pace": 0.05} if is_solved and "n_iter" not in asked else asked
 

@@ -11,10 +11,11 @@ from partita.units.layer import Layer
 
 
 class Confined(Dense):
-    """Adds strength / 2 times the square of each unit's L1 norm, over the number of sites.
+    """Adds strength / 3 times the cube of each unit's L1 norm, over the number of sites.
 
-    This is the penalty of Tubiana, Cocco and Monasson (2019), with each site's weights counted by
-    their length. Its pull fades with a unit's weights, so unlike plain L1 it silences no unit.
+    Each site's weights count by their length. Tubiana, Cocco and Monasson (2019) square the norm,
+    for units of variance 1. Here a weak unit's gain is itself a square, which a square would beat
+    and so silence the unit; a cube never does.
     """
 
     def __init__(self, inner: Dense, layer: Layer, strength: float) -> None:
@@ -36,5 +37,5 @@ class Confined(Dense):
     def penalised(self, rule: Rule, gradient: Array, free: Array) -> Array:
         xp = namespace(free)
         lengths = xp.sqrt(self._sums @ (free * free))
-        pulls = self.strength * xp.sum(lengths, axis=0) / (lengths + 1e-4)
+        pulls = self.strength * xp.sum(lengths, axis=0) ** 2 / (lengths + 1e-4)
         return super().penalised(rule, gradient, free) - pulls[self.owners] * free
