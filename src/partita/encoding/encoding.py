@@ -17,8 +17,10 @@ from partita.encoding import containers, records
 from partita.encoding.column import SMALLEST_VARIANCE, Column, Label
 from partita.encoding.inference import infer_columns, position_of
 from partita.encoding.layout import Layout
+from partita.encoding.merging import checked_merges
 from partita.encoding.sequences import are_sequences, as_frame, as_strings
 from partita.encoding.tables import as_table
+from partita.encoding.ties import Ties
 from partita.units.site import Site
 
 
@@ -38,6 +40,7 @@ class Encoding:
     binarize: float | None = None
     groups: tuple[tuple[int, ...], ...] = ()
     inputs: tuple[int, ...] = ()
+    ties: Ties = Ties()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         _check_transform(self.scale, self.binarize)
@@ -116,18 +119,22 @@ class Encoding:
         each = (cls.of_kinds(kind, count or 1, count, scale, binarize) for kind, count in pairs)
         return cls(tuple(one.columns[0] for one in each), scale=scale, binarize=binarize)
 
-    def with_groups(self, groups: Sequence[Sequence[int]]) -> "Encoding":
+    def with_groups(self, groups: Sequence[Sequence[int]], ties: Any = ((), 0.0)) -> "Encoding":
         """Return an encoding in which each group of K binary sites is one site of K + 1 states.
 
-        Groups index the statistics of the encoding without groups, and replace any present.
-        Members that are not binary sites, such as a one-hot block's, are left out.
+        Each set of ``Ties`` becomes one binary site. Both index the statistics of the unmerged
+        encoding, and replace any present. Members that are not binary sites are left out.
         """
-        is_bit = self._layout.is_bit
-        members = [i for group in groups for i in group]
-        if len(set(members)) < len(members) or not set(members) <= set(range(len(is_bit))):
-            raise ValueError(f"Groups must be disjoint and index the {len(is_bit)} statistics.")
-        kept = (tuple(int(i) for i in group if is_bit[i]) for group in groups)
-        return replace(self, groups=tuple(group for group in kept if len(group) > 1))
+        groups, ties = checked_merges(self._layout.is_bit, groups, Ties(*ties))
+        return replace(self, groups=groups, ties=ties)
+
+    @property
+    def is_merged(self) -> bool:
+        return bool(self.groups or self.ties.sets)
+
+    def unmerged(self) -> "Encoding":
+        """Return the encoding whose statistics follow the user's columns."""
+        return replace(self, groups=(), ties=Ties())
 
     def with_inputs(self, columns: Any) -> "Encoding":
         """Return an encoding in which these columns, by name or index, are given and not scored."""
@@ -160,13 +167,15 @@ class Encoding:
         """Check and rebuild what `to_dict` returned."""
         try:
             encoding = cls(**records.fields_of(record))
-            return encoding.with_groups(record["groups"]) if record["groups"] else encoding
+            groups, ties = record["groups"], Ties(*record.get("ties", ()))
+            return encoding.with_groups(groups, ties) if groups or ties.sets else encoding
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ValueError(f"The description of the columns is damaged: {error!r}.") from error
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self.columns, self.names, self.scale, self.binarize, self.groups, self.inputs)
+        own = self.columns, self.names, self.scale, self.binarize
+        return Layout(*own, self.groups, self.inputs, self.ties)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -251,6 +260,8 @@ class Encoding:
             notes.append(f"{len(self.inputs)} given")
         if self.groups:
             notes.append(f"{sum(map(len, self.groups))} merged into {len(self.groups)} group(s)")
+        if self.ties.sets:
+            notes.append(f"{len(self.ties.followers)} tied to another")
         return "; ".join(notes)
 
     def encode(self, X: Any, owner: str = "RBM") -> Any:
@@ -328,6 +339,8 @@ class Encoding:
 
     def probabilities(self, means: np.ndarray, X: Any = None) -> pd.DataFrame:
         """Return expected statistics by name. Numbers give their mean, or their value in ``X``."""
+        if self.ties.sets:
+            return self.unmerged().probabilities(self._layout.split(means), X)
         coder, destination, known = self._layout.coder, self._layout.destination, self._numbers(X)
         values, names = np.array(means, np.float64), self.statistic_names
         where, kept = destination[coder.starts[coder.gaussian]], np.ones(len(names), bool)

@@ -22,6 +22,7 @@ from partita.encoding.tables import (
     is_numeric,
     shared_number_type,
 )
+from partita.encoding.ties import Ties
 from partita.units.site import Site
 
 LAZY_BYTES = 256_000_000
@@ -29,7 +30,7 @@ _KEPT_CODES = 1 << 22
 
 
 class Layout:
-    """Everything that an `Encoding` derives from its fields: coding, then merging of groups."""
+    """Everything that an `Encoding` derives from its fields: coding, then merging."""
 
     def __init__(
         self,
@@ -39,20 +40,21 @@ class Layout:
         binarize: float | None,
         groups: Sequence[Sequence[int]],
         inputs: Sequence[int],
+        ties: Ties,
     ) -> None:
         modelled = [j for j, column in enumerate(columns) if column.kind != "ignore"]
         titles = modelled if names is None else [names[j] for j in modelled]
         self.modelled, self.groups = np.array(modelled), groups
         self.coder = coder = Coder([columns[j] for j in modelled], titles, scale, binarize)
-        self.merger = Merger(groups, len(coder.owner)) if groups else None
+        self.merger = Merger(groups, ties, len(coder.owner)) if groups or ties.sets else None
         self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
-        self.width = len(coder.owner) + len(groups)
+        self.width = self.merger.width if self.merger else len(coder.owner)
         self.is_scored = ~np.isin(self.modelled, inputs)
         self.is_input = np.zeros(self.width, bool)
         self.is_input[self.destination] = ~self.is_scored[coder.owner]
         self.has_inputs = bool(inputs)
         self.is_bit = np.isin(coder.kinds, ("binary", "spin"))[coder.owner]
-        self.has_strays = bool(groups) or bool(coder.strays.any())
+        self.has_strays = bool(self.merger) or bool(coder.strays.any())
         self.has_emission = self.has_strays or bool(coder.bins) or len(coder.gaussian) > 0
         unlabelled = not (self.has_strays or coder.bins or len(coder.labelled))
         unlabelled &= len(modelled) == len(columns)
@@ -78,7 +80,7 @@ class Layout:
             labels = tuple(column.bins.names) if column.bins else labels
             plain += [f"{name}={label}" for label in labels] or [name]
         names = np.empty(self.width, object)
-        names[self.destination] = plain
+        names[self.destination[::-1]] = plain[::-1]  # A leader comes before its followers.
         if self.merger:
             names[self.merger.none] = [
                 f"none of {plain[g[0]]}..{plain[g[-1]]}" for g in self.groups
@@ -91,11 +93,11 @@ class Layout:
         return slice(start, start + int(self.coder.widths[j]))
 
     def split(self, statistics: np.ndarray) -> np.ndarray:
-        """Undo the merging of groups."""
+        """Undo the merging."""
         statistics = np.asarray(statistics)
         if statistics.ndim != 2 or statistics.shape[1] != self.width:
             raise ValueError(f"Expected rows of {self.width} statistics, not {statistics.shape}.")
-        return statistics[:, self.destination] if self.merger else statistics
+        return self.merger.split(statistics) if self.merger else statistics
 
     def affine(self) -> tuple[sparse.csr_array, np.ndarray]:
         coder = self.coder

@@ -31,12 +31,13 @@ def to_record(encoding: Any) -> dict[str, Any]:
         "scale": encoding.scale,
         "binarize": encoding.binarize,
         "groups": [list(group) for group in encoding.groups],
+        "ties": [[list(each) for each in encoding.ties.sets], encoding.ties.stray],
         "inputs": list(encoding.inputs),
     }
 
 
 def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Check a record and return the fields other than ``groups``."""
+    """Check a record and return the fields other than ``groups`` and ``ties``."""
     container, names = record["container"], record["names"]
     if container not in CONTAINERS:
         raise ValueError(f"unknown container {container!r}")

@@ -89,7 +89,7 @@ def weights_of(model: Any, holder: str, potts: bool = False) -> Weights:
     check_is_fitted(model)
     encoding, hidden = model.encoding_, model.settings_["hidden"]
     kinds, widths = set(encoding.kinds) - {"ignore"}, {site.width for site in encoding.sites}
-    if encoding.groups:
+    if encoding.is_merged:
         raise ValueError(
             f'{holder} cannot hold columns that were merged into groups: fit with visible="binary".'
         )

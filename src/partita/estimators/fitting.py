@@ -15,6 +15,7 @@ from partita import __version__
 from partita.arrays import tasks
 from partita.arrays.rows import Rows
 from partita.data.groups import find_exclusive_groups
+from partita.data.ties import find_ties
 from partita.encoding.containers import container_of
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, as_table, take_rows
@@ -71,14 +72,15 @@ def fit(
             seed = saved.seed(seed, parameters.NATURAL.holds(estimator.random_state))
         split_by = partial(_split, X, weights, X_val, families, fraction, seed)
         if saved and saved.has_state:
-            encoding = encoding.with_groups(saved.notes["groups"])
+            encoding = encoding.with_groups(*saved.notes["merges"])
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
         asked = estimator._adjusted(asked | _inputs_of(encoding), encoding, split.everything)
         run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
-            saved.notes["groups"], run = encoding.groups, saved.restored(run, run.trainer.model)
+            saved.notes["merges"] = encoding.groups, encoding.ties
+            run = saved.restored(run, run.trainer.model)
         states = run.train(split)
         if estimator.verbose:
             progress.say(encoding.describe())
@@ -204,12 +206,14 @@ def _begin(
 def _best_encoding(
     estimator: Any, asked: dict[str, Any], seed: int, X: Any, split_by: Any, encoding: Encoding
 ) -> Encoding:
-    """Merge exclusive binary columns into categorical ones, if a short trial favours that."""
+    """Merge binary columns that exclude or copy one another, if a short trial favours that."""
     split = split_by(encoding)
     if split.validation is None:
         return encoding
-    grouped = encoding.with_groups(find_exclusive_groups(_as_matrix(split.everything)))
-    if not grouped.groups:
+    matrix = _as_matrix(split.everything)
+    ties = find_ties(matrix), 0.5 / matrix.shape[0]  # As if half a row had broken each.
+    grouped = encoding.with_groups(find_exclusive_groups(matrix), ties)
+    if not grouped.is_merged:
         return encoding
     brief = asked | {"effort": _TRIAL_EFFORT * asked["effort"]}
     trial = partial(_trial, clone(estimator), brief, seed, X, split_by)

@@ -1,7 +1,6 @@
 """One number for each pair of columns from their couplings, and one for each hidden unit."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ _N_DRAWS = 2048
 
 def strengths(couplings: Callable[[], np.ndarray], encoding: Encoding) -> pd.DataFrame:
     """Frobenius norms in the zero-sum gauge, with the correction of Dunn et al. (2008)."""
-    titles, columns, places = zip(*replace(encoding, groups=()).modelled_columns(), strict=True)
+    titles, columns, places = zip(*encoding.unmerged().modelled_columns(), strict=True)
     require_memory((places[-1].stop,) * 2, 24, "The couplings of all pairs")
     gauge = scipy.sparse.block_diag([_gauge(column) for column in columns], "csr")
     squares, starts = np.square(gauge @ (gauge @ couplings()).T), [own.start for own in places]
@@ -52,7 +51,7 @@ def effective_couplings(fitted: Fitted) -> np.ndarray:
     model: Any = fitted.precise
     fields, to_numpy = _typical_fields(fitted), model.engine.to_numpy
     rises = model.hidden.mean(fields + _NUDGE) - model.hidden.mean(fields - _NUDGE)
-    scales = replace(fitted.encoding, groups=()).affine()[0].diagonal()
+    scales = fitted.encoding.unmerged().affine()[0].diagonal()
     weights = fitted.encoding.affine()[0] @ to_numpy(model.parts.weights) / scales[:, None]
     return weights * (to_numpy(rises).mean(axis=0) / (2 * _NUDGE)) @ weights.T
 

@@ -365,7 +365,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
 
     def _change_terms(self, encoding: Encoding | None = None, **changes: Any) -> None:
         encoding, fitted = encoding or self.encoding_, self._ready
-        if encoding.groups:
+        if encoding.is_merged:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
         model = self._model_in(self._terms._replace(**changes), encoding, self.settings_["hidden"])
         self._fitted, self._stream = replace(fitted.with_model(model), encoding=encoding), None

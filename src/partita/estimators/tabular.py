@@ -65,7 +65,7 @@ class TableEstimator(Estimator):
         column the labels are its bins, and the effect is on the density at the bin's mean.
         """
         encoding = self._discrete("mutation_effects").encoding
-        if encoding.groups:
+        if encoding.is_merged:
             raise ValueError('Columns were merged into groups: fit with visible="binary".')
         state = encoding.encode_given(sequence)
         if len(state) != 1 or np.isnan(state).any():

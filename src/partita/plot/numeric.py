@@ -23,7 +23,7 @@ def plain_encoding(model: Any) -> Encoding:
     if is_classifier(model):
         raise TypeError(f"This needs a model of the rows alone, not a {type(model).__name__}.")
     check_is_fitted(model)
-    return replace(model.encoding_, groups=())
+    return model.encoding_.unmerged()
 
 
 def measured(encoding: Encoding) -> Encoding:
