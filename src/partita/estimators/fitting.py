@@ -212,13 +212,12 @@ def _best_encoding(
         return encoding
     matrix = _as_matrix(split.everything)
     ties = find_ties(matrix), 0.5 / matrix.shape[0]  # As if half a row had broken each.
-    grouped = encoding.with_groups(find_exclusive_groups(matrix), ties)
-    if not grouped.is_merged:
+    merged = [encoding.with_groups(groups, ties) for groups in ([], find_exclusive_groups(matrix))]
+    if len(rivals := list(dict.fromkeys([encoding, *merged]))) == 1:
         return encoding
     brief = asked | {"effort": _TRIAL_EFFORT * asked["effort"]}
     trial = partial(_trial, clone(estimator), brief, seed, X, split_by)
-    plain, merged = tasks.run_all(trial, [(encoding,), (grouped,)])
-    return grouped if merged > plain else encoding
+    return rivals[int(np.argmax(tasks.run_all(trial, [(rival,) for rival in rivals])))]
 
 
 def _as_matrix(rows: Rows) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.models.model import Trainable
-from partita.training import balance
+from partita.training import balance, rules
 from partita.training.monitor import Monitor, Reading
 from partita.training.optimiser import free_weights
-from partita.training.rules import tunes_penalty
 from partita.training.schedule import Schedule
 from partita.training.split import Split
 from partita.training.trainer import N_FLIPS, Trainer, chains_from_data
@@ -26,6 +25,7 @@ _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
 _MOST_EXTRA_STAGES = 2
+_SETBACK, _SLOW_MEMORY = 0.003, 0.1
 _SPARSE, _FEWEST_JUMPS = 0.1, 0.02
 
 
@@ -59,7 +59,7 @@ class Controller:
 
     def next_look(self, trainer: Trainer, schedule: Schedule, split: Split) -> float:
         """The position at which ``adapt_penalty`` is next due."""
-        if not tunes_penalty(self.asked) or split.validation is None or self.has_rejoined:
+        if not rules.tunes_penalty(self.asked) or split.validation is None or self.has_rejoined:
             return math.inf
         if self.gap_offset is None:
             two_epochs = 2 * math.ceil(len(split.training) / trainer.settings.batch_size)
@@ -117,7 +117,10 @@ class Controller:
         gained = score > self.best_score + max(noise / 2, 2e-4 * abs(score))
         self.stages_without_gain = 0 if gained else self.stages_without_gain + 1
         self.collapses_in_a_row = self._has_collapsed(reading) * (self.collapses_in_a_row + 1)
-        if self.collapses_in_a_row:
+        if validated and self._is_outrun(trainer, schedule, model, reading, monitor, random):
+            self._slow_down(trainer, schedule, split)
+            yield "slowed"
+        elif self.collapses_in_a_row:
             self._go_back(trainer, schedule, split)
             yield "collapsed"
         elif score >= self.best_score - noise:
@@ -126,13 +129,13 @@ class Controller:
         stalled = (
             validated
             and work > _SHORT_RUN
-            and not self.n_collapses
+            and not (self.n_collapses or schedule.origin)
             and self.stages_without_gain >= _PATIENCE
         )
         if stalled and stages_left > schedule.stage + 1:
             schedule.reschedule(2 * schedule.position, 2 * (schedule.stage + 1))
             yield "stalled"
-        is_due = stalled or schedule.position >= _REJOIN_AT * schedule.n_updates
+        is_due = stalled or schedule.progress >= _REJOIN_AT
         if (
             is_due
             and stages_left
@@ -153,6 +156,45 @@ class Controller:
             if tilted is not None:
                 self.best_parameters = tilted.parameters
                 yield "balanced"
+
+    def _is_outrun(
+        self,
+        trainer: Trainer,
+        schedule: Schedule,
+        model: Trainable,
+        reading: Reading,
+        monitor: Monitor,
+        random: Random,
+    ) -> bool:
+        """Whether the model has got worse, and its chains are slow enough to be the cause."""
+        settings, is_set = trainer.settings, self.asked.keys() & {"k", "learning_rate", "method"}
+        has_other_moves = settings.jumps or settings.redraw_every or settings.hybrid
+        if is_set or has_other_moves or schedule.origin or self.asked["effort"] < 1:
+            return False
+        return (
+            monitor.needs_log_z
+            and model.visible.is_discrete
+            and self._fell(reading, max(2 * reading.stderr, _SETBACK * abs(self.best_training)))
+            and monitor.memory(model, random) > _SLOW_MEMORY
+        )
+
+    def _slow_down(self, trainer: Trainer, schedule: Schedule, split: Split) -> None:
+        """Begin again, since weights that grew while the chains were behind hide modes."""
+        model, rows = trainer.model.with_parameters(1 * self.first_parameters), split.training
+        settings, n_updates, self.update_cost = rules.slowed(
+            trainer.settings,
+            schedule.n_updates,
+            self.update_cost,
+            rows,
+            model,
+            self.asked["effort"],
+        )
+        schedule.begin_again(n_updates, schedule.n_stages)
+        chains = chains_from_data(model, rows, settings.n_chains, trainer.random)
+        trainer.restart(model, rows, settings, chains)
+        self.n_collapses += bool(self.collapses_in_a_row)
+        self.best_score = self.best_training = -math.inf
+        self.collapses_in_a_row = self.stages_without_gain = 0
 
     def _starts_leaps(self, trainer: Trainer, monitor: Monitor, random: Random) -> bool:
         """Add leaps after a collapse, or once dense data's clusters stall the chains."""
@@ -180,8 +222,10 @@ class Controller:
         return reading.validation
 
     def _has_collapsed(self, reading: Reading) -> bool:
+        return self._fell(reading, max(_COLLAPSE_NATS, _COLLAPSE_SHARE * abs(self.best_training)))
+
+    def _fell(self, reading: Reading, allowed: float) -> bool:
         """Whether both likelihoods fell: a stronger penalty lowers only the training one."""
-        allowed = max(_COLLAPSE_NATS, _COLLAPSE_SHARE * abs(self.best_training))
         fell = self._score(reading) < self.best_score - allowed
         return fell and reading.training < self.best_training - allowed
 
@@ -205,6 +249,6 @@ class Controller:
         # Models now compete on training rows, where the best one must not win by overfitting.
         overfit = max(0.0, self.best_training - self.best_score - (self.gap_offset or 0))
         self.best_score = self.best_training - overfit - 0.01 * abs(self.best_training)
-        if tunes_penalty(self.asked):
+        if rules.tunes_penalty(self.asked):
             share, settings = len(split.training) / len(split.everything), trainer.settings
             trainer.settings = replace(settings, l1=share * settings.l1, l2=share * settings.l2)

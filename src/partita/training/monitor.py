@@ -13,7 +13,7 @@ from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
 from partita.partition.search import search
 from partita.partition.survey import Survey, distinct_rows_bound
-from partita.sampling.modes import Modes
+from partita.sampling.modes import Modes, principal_axes
 from partita.training.discriminative import Hybrid
 from partita.training.optimiser import counted_cells
 from partita.training.settings import Settings
@@ -104,6 +104,15 @@ class Monitor:
             )
         training, validation = scores
         return float(training - validation) * (self.hybrid.weight if self.hybrid else 1)
+
+    def memory(self, model: Model, random: Random) -> float:
+        """The chains' autocorrelation over 100 sweeps, along the axes on which they differ most."""
+        before = model.step(self.typical, random, 20)
+        pair = map(model.engine.on_host, (before, model.step(before, random, 100)))
+        before, after = (states - states.mean(axis=0) for states in pair)
+        axes = principal_axes(before, 4)
+        before, after = before @ axes, after @ axes
+        return float(np.sum(before * after) / (np.sum(before * before) + 1e-30))
 
     def data_bound(self, model: Model) -> float:
         states, _, free = self.training

@@ -23,6 +23,7 @@ _MOST_GRADIENT_COST = 10.0
 _PSEUDO_COUNT = 0.2
 _BINS_THAT_COUNT, _JUMP_SWEEPS = 5, 2.5
 _FEWEST_UPDATES = 5000  # Past these, the first 8 sweeps an update matter more than more updates.
+_SLOW_WORK, _SLOW_K = 6.0, 2
 _MOST_UPDATES_A_REDRAW, _PLAIN_REDRAW_SHARE = 10, 0.02
 
 
@@ -55,6 +56,8 @@ def hidden_size(rows: Rows, asked: dict[str, Any], visible: Layer, binary: bool)
     n_rows = max(rows.effective_size, 2000 if "n_iter" in asked else 0)
     # A short run does better to give up sweeps than width.
     size = 7.5 * (n_rows * _breadth(visible)) ** 0.25 * effort ** (0.2 if effort < 1 else 0.35)
+    # Many bits that vary widely need as many units, or a few large weights stall the chains.
+    size *= np.clip(5 * rows.moments[0] @ ((1 - rows.moments[0]) * visible.binary) / 320, 1, 2.5)
     size = min(size, 8 * rows.width * max(1, effort**0.35), max(64, _MOST_WEIGHTS / rows.width))
     if not visible.is_discrete:
         size = min(size, max(2 * rows.width + 4, 4 * rows.width - 24))
@@ -86,9 +89,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
     batch_size = min(batch_size, n_rows)
     n_chains = batch_size if method == "cd" or inputs is not None else n_chains
 
-    # The kernels pay for each active unit, and the nominal cost allows for 15% of them.
-    crowd = max(0.0, rows.moments[0].sum() - 0.15 * rows.width) * model.visible.is_discrete
-    sweep, hybrid = costs.sweep * min(3.0, 1 + float(crowd) / 150), asked.get("hybrid")
+    sweep, hybrid = _sweep_cost(rows, model), asked.get("hybrid")
     fixed = (
         costs.update
         + 1.3 * (n_chains + batch_size * (1 + (hybrid.n_labels if hybrid else 0))) * sweep
@@ -138,6 +139,24 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
     if tuned and (breadth := model.engine.breadth) > 1:
         settings = _widened(settings, asked, n_rows, breadth)
     return settings, n_updates, cost
+
+
+def slowed(
+    settings: Settings, n_updates: int, cost: float, rows: Rows, model: Model, effort: float
+) -> tuple[Settings, int, float]:
+    """The plan for chains that fall behind: more sweeps and a lower rate, with more work."""
+    work = min(_SLOW_WORK * n_updates * cost, _MOST_WORK * effort)
+    per_step = _sweep_cost(rows, model) * settings.n_chains / model.engine.breadth
+    k = int(np.clip(settings.k + (work / n_updates - cost) / per_step, _SLOW_K * settings.k, 50))
+    cost += (k - settings.k) * per_step
+    slower = replace(settings, k=k, learning_rate=float(f"{settings.learning_rate / 3:.2g}"))
+    return slower, round(min(work / cost, 1.5 * n_updates)), cost
+
+
+def _sweep_cost(rows: Rows, model: Model) -> float:
+    """The kernels pay for each active unit, and the nominal cost allows for 15% of them."""
+    crowd = max(0.0, rows.moments[0].sum() - 0.15 * rows.width) * model.visible.is_discrete
+    return model.costs.sweep * min(3.0, 1 + float(crowd) / 150)
 
 
 def _widened(settings: Settings, asked: dict[str, Any], n_rows: int, breadth: int) -> Settings:

@@ -26,11 +26,17 @@ class Schedule:
     ramp_start: int = 0
     ramp_factor: float = 1.0
     warm_up_start: int = 0
+    origin: int = 0
+    """Where the run last began from its first weights."""
 
     @property
     def stages_left(self) -> int:
         """This one included."""
         return self.n_stages - self.stage
+
+    @property
+    def progress(self) -> float:
+        return (self.position - self.origin) / (self.n_updates - self.origin)
 
     @property
     def stage_end(self) -> int:
@@ -57,6 +63,12 @@ class Schedule:
     def _falling(self, position: Array) -> Array:
         left = (self.n_updates - position) / max(1, self.n_updates - self.ramp_start)
         return self.ramp_factor * left
+
+    def begin_again(self, n_updates: int, n_stages: int) -> None:
+        """After this stage, a whole new run of this length."""
+        self.origin = self.ramp_start = self.warm_up_start = self.position
+        self.ramp_factor, self.n_updates = 1.0, self.position + n_updates
+        self.n_stages = self.stage + 1 + n_stages
 
     def reschedule(self, n_updates: int, n_stages: int) -> None:
         """Move the end of the run, without a jump in the rate."""
