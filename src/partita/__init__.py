@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from partita.estimators.boltzmann import BoltzmannMachine as BoltzmannMachine
     from partita.estimators.classifier import RBMClassifier as RBMClassifier
     from partita.estimators.comparison import compare as compare
+    from partita.estimators.deep_belief import DeepBeliefNetwork as DeepBeliefNetwork
+    from partita.estimators.deep_boltzmann import DeepBoltzmannMachine as DeepBoltzmannMachine
     from partita.estimators.energy_model import EnergyModel as EnergyModel
     from partita.estimators.exchange import export as export
     from partita.estimators.exchange import to_sklearn as to_sklearn
@@ -24,6 +26,8 @@ __version__ = "0.4.0"
 _HOMES = {
     "RBM": "estimators.rbm",
     "BoltzmannMachine": "estimators.boltzmann",
+    "DeepBeliefNetwork": "estimators.deep_belief",
+    "DeepBoltzmannMachine": "estimators.deep_boltzmann",
     "EnergyModel": "estimators.energy_model",
     "RBMClassifier": "estimators.classifier",
     "Diagnostics": "sampling.diagnostics",

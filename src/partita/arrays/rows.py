@@ -118,7 +118,7 @@ class Rows:
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's weighted mean and mean square, over its known cells."""
+        """Weighted means and mean squares over its known cells; 1/2 for an unknown bit."""
         first, second, known = np.zeros((3, self.width))
         for chunk in chunks(len(self), 4 * self.width):
             values, free = split_gaps(self.values(chunk))
@@ -127,7 +127,7 @@ class Rows:
             if not self.binary.all():
                 second += _weighted_sum(weights, values * values)
             known += weights.sum() if free is None else _weighted_sum(weights, ~free)
-        known = np.maximum(known, np.finfo(float).tiny)
+        first, known = first + 0.5 * self.binary * (known == 0), known + (known == 0)
         return first / known, np.where(self.binary, first, second) / known
 
     def numbers_of(self, positions: slice | np.ndarray) -> Any:

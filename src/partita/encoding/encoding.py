@@ -20,7 +20,7 @@ from partita.encoding.layout import Layout
 from partita.encoding.merging import checked_merges
 from partita.encoding.sequences import are_sequences, as_frame, as_strings
 from partita.encoding.tables import as_table
-from partita.encoding.ties import Ties
+from partita.encoding.ties import NO_TIES, Ties
 from partita.units.site import Site
 
 
@@ -40,7 +40,9 @@ class Encoding:
     binarize: float | None = None
     groups: tuple[tuple[int, ...], ...] = ()
     inputs: tuple[int, ...] = ()
-    ties: Ties = Ties()  # noqa: RUF009
+    ties: Ties = NO_TIES
+    n_latent: int = 0
+    """Binary sites after the user's, which are always missing: a deep model's even layers."""
 
     def __post_init__(self) -> None:
         _check_transform(self.scale, self.binarize)
@@ -119,7 +121,7 @@ class Encoding:
         each = (cls.of_kinds(kind, count or 1, count, scale, binarize) for kind, count in pairs)
         return cls(tuple(one.columns[0] for one in each), scale=scale, binarize=binarize)
 
-    def with_groups(self, groups: Sequence[Sequence[int]], ties: Any = ((), 0.0)) -> "Encoding":
+    def with_groups(self, groups: Sequence[Sequence[int]], ties: Any = NO_TIES) -> "Encoding":
         """Return an encoding in which each group of K binary sites is one site of K + 1 states.
 
         Each set of ``Ties`` becomes one binary site. Both index the statistics of the unmerged
@@ -134,7 +136,7 @@ class Encoding:
 
     def unmerged(self) -> "Encoding":
         """Return the encoding whose statistics follow the user's columns."""
-        return replace(self, groups=(), ties=Ties())
+        return replace(self, groups=(), ties=NO_TIES, n_latent=0)
 
     def with_inputs(self, columns: Any) -> "Encoding":
         """Return an encoding in which these columns, by name or index, are given and not scored."""
@@ -175,7 +177,7 @@ class Encoding:
     @cached_property
     def _layout(self) -> Layout:
         own = self.columns, self.names, self.scale, self.binarize
-        return Layout(*own, self.groups, self.inputs, self.ties)
+        return Layout(*own, self.groups, self.inputs, self.ties, self.n_latent)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -213,7 +215,7 @@ class Encoding:
     @property
     def is_identity(self) -> bool:
         """Whether numeric input is its own statistics: binary, or Gaussian and unscaled."""
-        return self._layout.is_identity
+        return self._layout.is_unchanged and not self.n_latent
 
     def column_slice(self, column: Any) -> slice:
         """Return the statistics of a column, given by name or index."""
@@ -324,7 +326,7 @@ class Encoding:
         ``only_inputs`` for the inputs among them. Ignored columns are left out.
         """
         statistics, coder = self._layout.split(states), self._layout.coder
-        if self._layout.is_plain_binary and self.is_identity:
+        if self._layout.is_plain_binary and self._layout.is_unchanged:
             return self._pack(statistics, cast=True)
         values = coder.values(statistics, generator)
         for j, known in self._numbers(None if given is None else self.given_rows(given)).items():
@@ -339,7 +341,7 @@ class Encoding:
 
     def probabilities(self, means: np.ndarray, X: Any = None) -> pd.DataFrame:
         """Return expected statistics by name. Numbers give their mean, or their value in ``X``."""
-        if self.ties.sets:
+        if self.ties.sets or self.n_latent:
             return self.unmerged().probabilities(self._layout.split(means), X)
         coder, destination, known = self._layout.coder, self._layout.destination, self._numbers(X)
         values, names = np.array(means, np.float64), self.statistic_names

@@ -41,6 +41,7 @@ class Layout:
         groups: Sequence[Sequence[int]],
         inputs: Sequence[int],
         ties: Ties,
+        n_latent: int,
     ) -> None:
         modelled = [j for j, column in enumerate(columns) if column.kind != "ignore"]
         titles = modelled if names is None else [names[j] for j in modelled]
@@ -48,7 +49,8 @@ class Layout:
         self.coder = coder = Coder([columns[j] for j in modelled], titles, scale, binarize)
         self.merger = Merger(groups, ties, len(coder.owner)) if groups or ties.sets else None
         self.destination = self.merger.destination if self.merger else np.arange(len(coder.owner))
-        self.width = self.merger.width if self.merger else len(coder.owner)
+        self.n_known = self.merger.width if self.merger else len(coder.owner)
+        self.width, self.n_latent = self.n_known + n_latent, n_latent
         self.is_scored = ~np.isin(self.modelled, inputs)
         self.is_input = np.zeros(self.width, bool)
         self.is_input[self.destination] = ~self.is_scored[coder.owner]
@@ -60,7 +62,7 @@ class Layout:
         unlabelled &= len(modelled) == len(columns)
         self.is_plain_binary = unlabelled and not len(coder.gaussian)
         unscaled = bool((coder.center == 0).all() and (coder.spread == 1).all())
-        self.is_identity = unlabelled and unscaled and binarize is None
+        self.is_unchanged = unlabelled and unscaled and binarize is None
 
     @cached_property
     def sites(self) -> tuple[Site, ...]:
@@ -70,7 +72,7 @@ class Layout:
             for member in group:
                 del by_start[self.destination[member]]
             by_start[self.destination[group[0]]] = Site("categorical", len(group) + 1)
-        return tuple(by_start[start] for start in sorted(by_start))
+        return *(by_start[start] for start in sorted(by_start)), *[Site("binary")] * self.n_latent
 
     def statistic_names(self) -> list[str]:
         plain = []
@@ -79,7 +81,7 @@ class Layout:
             labels = column.labels if column.kind == "categorical" else column.labels[1:]
             labels = tuple(column.bins.names) if column.bins else labels
             plain += [f"{name}={label}" for label in labels] or [name]
-        names = np.empty(self.width, object)
+        names = np.array([f"deep{n - self.n_known}" for n in range(self.width)], object)
         names[self.destination[::-1]] = plain[::-1]  # A leader comes before its followers.
         if self.merger:
             names[self.merger.none] = [
@@ -97,13 +99,14 @@ class Layout:
         statistics = np.asarray(statistics)
         if statistics.ndim != 2 or statistics.shape[1] != self.width:
             raise ValueError(f"Expected rows of {self.width} statistics, not {statistics.shape}.")
-        return self.merger.split(statistics) if self.merger else statistics
+        return self.merger.split(statistics) if self.merger else statistics[:, : self.n_known]
 
     def affine(self) -> tuple[sparse.csr_array, np.ndarray]:
         coder = self.coder
         kinds = [coder.kinds == "gaussian", coder.kinds == "spin"]
         slope = np.select(kinds, [1 / coder.spread, 0.5], 1.0)[coder.owner]
         shift = np.select(kinds, [-coder.center / coder.spread, 0.5], 0.0)[coder.owner]
+        slope, shift = np.r_[slope, np.ones(self.n_latent)], np.r_[shift, np.zeros(self.n_latent)]
         matrix = sparse.diags_array(slope, format="csr")
         if not self.merger:
             return matrix, shift
@@ -111,6 +114,20 @@ class Layout:
         return matrix @ merging, shift @ merging + offset
 
     def encode(self, X: Table, positions: np.ndarray) -> Any:
+        known = self._known_statistics(X, positions)
+        if not self.n_latent:
+            return known
+        dtype = np.result_type(known.dtype, np.float32)
+
+        def padded(rows: Selection) -> np.ndarray:
+            block = cells(known, rows)
+            whole = np.full((len(block), self.width), np.nan, dtype)
+            whole[:, : self.n_known] = block
+            return whole
+
+        return LazyRows((X.shape[0], self.width), dtype, padded)
+
+    def _known_statistics(self, X: Table, positions: np.ndarray) -> Any:
         for rows in chunks(*X.shape) if self.has_inputs else ():
             if (gaps := pd.isna(cells(X, rows, positions[~self.is_scored]))).any():
                 title = self.coder.titles[
@@ -127,7 +144,7 @@ class Layout:
             if not isinstance(X, np.ndarray) and sparse.issparse(X):
                 if (bits := self._sparse_bits(sparse.csr_array(X))) is not None:
                     return bits
-            elif self.is_identity and X.dtype.isnative:
+            elif self.is_unchanged and X.dtype.isnative:
                 narrows = type(X) is np.ndarray and X.itemsize > 1 and X.size <= LAZY_BYTES
                 if narrows and (bits := as_bits(X)) is not None:
                     return bits
@@ -143,7 +160,7 @@ class Layout:
         dtype = np.result_type(*{self._checked_dtype(codes(rows)) for rows in parts})
         if dtype.kind == "f":
             self.coder.warn_of_strangers(X, positions, parts[0], codes(parts[0]))
-        lazy = LazyRows((n_rows, self.width), dtype, partial(self._statistics, codes, dtype))
+        lazy = LazyRows((n_rows, self.n_known), dtype, partial(self._statistics, codes, dtype))
         return lazy if n_rows * self.width * dtype.itemsize > LAZY_BYTES else np.asarray(lazy)
 
     def _sparse_bits(self, X: sparse.csr_array) -> sparse.csr_array | None:

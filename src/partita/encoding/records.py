@@ -32,6 +32,7 @@ def to_record(encoding: Any) -> dict[str, Any]:
         "binarize": encoding.binarize,
         "groups": [list(group) for group in encoding.groups],
         "ties": [[list(each) for each in encoding.ties.sets], encoding.ties.stray],
+        "n_latent": encoding.n_latent,
         "inputs": list(encoding.inputs),
     }
 
@@ -68,7 +69,9 @@ def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
         raise ValueError("the names do not match the columns")
     if not set(inputs := tuple(record.get("inputs", ()))) <= set(range(len(columns))):
         raise ValueError("the inputs are not among the columns")
+    require_memory([n_latent := max(0, record.get("n_latent", 0))], _BYTES_PER_COLUMN, "the layers")
     return {
+        "n_latent": n_latent,
         "inputs": inputs,
         "columns": tuple(columns),
         "names": None if names is None else tuple(names),

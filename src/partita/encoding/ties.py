@@ -21,6 +21,9 @@ class Ties(NamedTuple):
         return [max(j, ~j) for members in self.sets for j in members[1:]]
 
 
+NO_TIES = Ties()
+
+
 class Tier:
     """Index arrays for disjoint sets."""
 

@@ -18,7 +18,7 @@ from partita.encoding.column import Column
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows, Selection, as_table, cells, is_numeric
 from partita.estimators import filling, fitting, parameters, records, scoring, thermal
-from partita.estimators.base import note_features
+from partita.estimators.core import note_features
 from partita.estimators.rbm import RBM, RBMParameters
 from partita.partition.estimate import Estimate
 from partita.storage import model_file

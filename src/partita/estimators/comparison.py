@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from partita.encoding.encoding import Encoding
-from partita.estimators.base import Estimator
+from partita.estimators.core import Core
 from partita.estimators.scoring import mean_of, summary
 from partita.partition.estimate import SIGMAS, Estimate
 
 
-def compare(first: Estimator, second: Estimator, X: Any, sample_weight: Any = None) -> Estimate:
+def compare(first: Core, second: Core, X: Any, sample_weight: Any = None) -> Estimate:
     """The mean log-likelihood of ``first`` less that of ``second``, in nats per row.
 
     The standard error combines the spread of the paired rows with the errors of both log Z.

@@ -10,7 +10,8 @@ from partita.arrays.engine import Random
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import parameters
-from partita.estimators.base import STRUCTURE, Estimator
+from partita.estimators.base import Estimator
+from partita.estimators.core import STRUCTURE
 from partita.estimators.fitted import Fitted
 from partita.estimators.parameters import COUNT, POSITIVE, one_of, require
 from partita.models.custom import network

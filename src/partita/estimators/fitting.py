@@ -76,11 +76,11 @@ def fit(
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
-        asked = estimator._adjusted(asked | _inputs_of(encoding), encoding, split.everything)
+        asked = estimator._adjusted(asked | _asked_by(encoding), encoding, split.everything)
         run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
             saved.notes["merges"] = encoding.groups, encoding.ties
-            run = saved.restored(run, run.trainer.model)
+            run = saved.restored(run)
         states = run.train(split)
         if estimator.verbose:
             progress.say(encoding.describe())
@@ -88,7 +88,7 @@ def fit(
         try:
             for _ in states:
                 if saved and (saved.is_due or run.is_finished):
-                    saved.save(run, run.trainer.model)
+                    saved.save(run)
         except KeyboardInterrupt:
             # The run may be in the middle of an update, so the last checkpoint stays as it is.
             _keep_best(estimator, run, split, encoding, seed)
@@ -122,7 +122,7 @@ def partial_fit(
             | parameters.asked_of(estimator)
             | more
             | {"n_iter": 1}
-            | _inputs_of(encoding)
+            | _asked_by(encoding)
         )
         trainer = _open_stream(estimator, asked, seed + done, encoding, rows, fitted)
     elif fitted:  # The weights are about to change in place, even if this call fails.
@@ -167,8 +167,9 @@ def _inferred(estimator: Any, X: Any, weights: Any, container: str, **options: A
     return replace(encoding, container=container) if container == "strings" else encoding
 
 
-def _inputs_of(encoding: Encoding) -> dict[str, Any]:
-    return {"inputs": encoding.is_input} if encoding.inputs else {}
+def _asked_by(encoding: Encoding) -> dict[str, Any]:
+    inputs: dict[str, Any] = {"inputs": encoding.is_input} if encoding.inputs else {}
+    return inputs | ({"deep": True} if encoding.n_latent else {})
 
 
 def _rows(encoding: Encoding, X: Any, weights: Any = None, binary: Any = None) -> Rows:
@@ -193,7 +194,10 @@ def _begin(
 ) -> Run:
     random = parameters.engine_of(estimator).random(seed)
     model = estimator._start_model(encoding, split.training, asked, random)
-    run, emission = Run.begin(model, split, asked, random), encoding.log_emission(X)
+    run, emission = (
+        estimator._run_class.begin(model, split, asked, random),
+        encoding.log_emission(X),
+    )
     if np.ndim(emission):
         rows = split.everything
         emission = np.average(
@@ -255,12 +259,14 @@ def _trial(
 
 def _keep_best(estimator: Any, run: Run, split: Split, encoding: Encoding, seed: int) -> None:
     model, monitor = run.best_model().for_training(), run.monitor(split)
+    if encoding.n_latent:
+        monitor = monitor.completed_by(model, run.side_random())
     modes, n_rows = monitor.modes.shareable, monitor.modes.total_rows
     estimator._adopt(
         model, encoding, seed, modes=modes, n_rows=n_rows, bound=monitor.data_bound(model)
     )
     estimator.history_, estimator.n_iter_ = run.history, round(run.epochs)
-    _note_settings(estimator, run.trainer.settings)
+    _note_settings(estimator, run.last_settings)
     estimator.settings_["n_updates"] = run.position
 
 

@@ -13,6 +13,8 @@ _MODULES = {
     "RBM": "rbm",
     "RBMClassifier": "classifier",
     "BoltzmannMachine": "boltzmann",
+    "DeepBeliefNetwork": "deep_belief",
+    "DeepBoltzmannMachine": "deep_boltzmann",
     "EnergyModel": "energy_model",
 }
 

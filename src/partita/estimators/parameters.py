@@ -113,6 +113,12 @@ _SEED = Allowed(
 
 ALLOWED: dict[str, Allowed] = {
     "n_components": COUNT.or_auto(),
+    "layer_sizes": Allowed(
+        "a list of two or more positive integers",
+        lambda x: (
+            isinstance(x, list | tuple | np.ndarray) and len(x) > 1 and all(map(COUNT.holds, x))
+        ),
+    ),
     "learning_rate": POSITIVE.or_auto(),
     "batch_size": COUNT.or_auto(),
     "n_iter": NATURAL.or_auto(),

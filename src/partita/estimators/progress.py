@@ -34,12 +34,12 @@ def shown(states: Iterator[Run]) -> Iterator[Run]:
     last, reported = None, 0.0
     with tqdm(total=1, disable=is_log, leave=False, miniters=0, bar_format=_BAR) as bar:
         for state in states:
-            share = state.position / state.n_updates
+            share = state.share_done
             bar.update(share - bar.n)
             latest = state.history[-1] if state.history else None
-            if latest is not last or (is_log and share >= reported + _LONGEST_SILENCE):
+            if latest != last or (is_log and share >= reported + _LONGEST_SILENCE):
                 place = f"{share:4.0%}  epoch {state.epochs:<5.{int(state.epochs < 10)}f}"
-                say(place if latest is last else f"{place} {_scores(state.history[-1])}".rstrip())
+                say(place if latest == last else f"{place} {_scores(state.history[-1])}".rstrip())
                 last, reported = latest, share
             yield state
 
@@ -47,4 +47,5 @@ def shown(states: Iterator[Run]) -> Iterator[Run]:
 def _scores(stage: dict[str, Any]) -> str:
     known = [name for name in ("training", "validation") if stage[name] is not None]
     scores = ", ".join(f"{name} {stage[name]:.2f}" for name in known)
-    return f"{scores and 'log p: '}{scores}  {stage['event']}"
+    layer = f"layer {stage['layer']}, " if "layer" in stage else ""
+    return f"{layer}{scores and 'log p: '}{scores}  {stage['event']}"

@@ -16,7 +16,7 @@ from partita.backends.array.bipartite import Bipartite
 from partita.encoding.encoding import Encoding
 from partita.encoding.tables import LazyRows
 from partita.estimators import interactions, parameters, scoring, terms
-from partita.estimators.base import note_features
+from partita.estimators.core import note_features
 from partita.estimators.tabular import Inputs, TableEstimator
 from partita.estimators.terms import Terms
 from partita.models.confined import Confined
@@ -342,15 +342,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
     ) -> Layered:
         visible, hidden = self._layers(encoding, arrays["weights"].shape[1], settings["hidden"])
-        below = np.vstack([arrays["visible_bias"], arrays["precision"]])[: 1 + visible.n_shapes]
-        above = np.vstack(
-            [arrays["hidden_bias"], arrays.get("hidden_shape", hidden.first_table()[1:])]
-        )
-        if len(above) != 1 + hidden.n_shapes:
-            raise ValueError(
-                f"hidden_shape needs {hidden.n_shapes} rows for {settings['hidden']} units."
-            )
-        model = Layered.of(visible, hidden, arrays["weights"], below, above)
+        model = terms.model_of(visible, hidden, arrays)
         if not np.isfinite(model.engine.to_numpy(model.hidden.spread())).all():
             raise ValueError("The precisions in hidden_shape must be positive.")
         if (

@@ -98,7 +98,7 @@ def log_likelihoods(
     """The rows' masses as log-likelihoods, and the log Z behind them."""
     masses, kept = log_masses(fitted, matrix), fitted.estimate
     if masses.has_grey:
-        warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=4)
+        warn_of_grey()
     if kept.method == "exact" if kept else fitted.is_cheap_to_enumerate:
         log_z = kept or fitted.log_partition()
     else:
@@ -108,12 +108,26 @@ def log_likelihoods(
         if len(fitted.modes) > n_modes and masses.stderr.any():  # Gaps may lead to those too.
             masses = log_masses(fitted, matrix)
     values = masses.values + emission
+    _require_reliable(log_z, values, energy_shift)
+    return masses._replace(values=values - log_z.value), log_z
+
+
+def settled(fitted: Fitted, masses: np.ndarray) -> Estimate:
+    """log Z, or an error with the bounds that follow for rows of these log-masses."""
+    _require_reliable(log_z := fitted.log_partition(), masses, 0.0)
+    return log_z
+
+
+def _require_reliable(log_z: Estimate, masses: np.ndarray, energy_shift: float) -> None:
     if not log_z.reliable:
-        mean = float(values.mean())
+        mean = float(masses.mean())
         raise UnreliableEstimateError(
             log_z.plus(-energy_shift), mean - log_z.upper, mean - log_z.lower
         )
-    return masses._replace(values=values - log_z.value), log_z
+
+
+def warn_of_grey() -> None:
+    warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=5)
 
 
 def conditional_log_likelihoods(
@@ -128,7 +142,7 @@ def conditional_log_likelihoods(
     masses = log_masses(fitted, matrix)
     totals = log_masses(fitted, LazyRows(matrix.shape, np.dtype(float), inputs_alone))
     if masses.has_grey:
-        warnings.warn(_GREY_NOTE, GreyLevelsWarning, stacklevel=4)
+        warn_of_grey()
     values, stderr = (
         masses.values - totals.values + emission,
         np.hypot(masses.stderr, totals.stderr),

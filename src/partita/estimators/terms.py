@@ -9,6 +9,7 @@ import numpy as np
 
 from partita.encoding.encoding import Encoding
 from partita.models.layered.model import Layered
+from partita.units.layer import Layer
 
 
 class Terms(NamedTuple):
@@ -28,6 +29,18 @@ def arrays_of(model: Layered) -> dict[str, np.ndarray]:
     precision = below[1] if len(below) > 1 else 0 * below[0]
     own = {"weights": weights, "visible_bias": below[0], "hidden_bias": above[0]}
     return own | {"precision": precision, "hidden_shape": above[1:]}
+
+
+def model_of(
+    visible: Layer, hidden: Layer, arrays: dict[str, np.ndarray], prefix: str = ""
+) -> Layered:
+    """The inverse of ``arrays_of``, whose names may have been given a ``prefix``."""
+    own = {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+    below = np.vstack([own["visible_bias"], own["precision"]])[: 1 + visible.n_shapes]
+    above = np.vstack([own["hidden_bias"], own.get("hidden_shape", hidden.first_table()[1:])])
+    if len(above) != 1 + hidden.n_shapes:
+        raise ValueError(f"hidden_shape needs {hidden.n_shapes} rows for these hidden units.")
+    return Layered.of(visible, hidden, own["weights"], below, above)
 
 
 def in_user_terms(model: Layered, encoding: Encoding, spin_hidden: bool) -> Terms:

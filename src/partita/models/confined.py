@@ -6,11 +6,11 @@ import scipy.sparse
 from partita.arrays.ascent import Rule
 from partita.arrays.functions import Array, namespace
 from partita.models.smooth import owners_of
-from partita.models.weights import Dense
+from partita.models.weights import Dense, Wrapped
 from partita.units.layer import Layer
 
 
-class Confined(Dense):
+class Confined(Wrapped):
     """Adds strength / 3 times the cube of each unit's L1 norm, over the number of sites.
 
     Each site's weights count by their length. Tubiana, Cocco and Monasson (2019) square the norm,
@@ -19,20 +19,12 @@ class Confined(Dense):
     """
 
     def __init__(self, inner: Dense, layer: Layer, strength: float) -> None:
-        self.inner, self.strength, self.basis = inner, strength / len(layer.sites), inner.basis
+        super().__init__(inner)
+        self.strength = strength / len(layer.sites)
         owners = owners_of(layer, inner)
         sums = scipy.sparse.eye_array(len(layer.sites), dtype=np.float32, format="csr")[:, owners]
         self.owners = layer.engine.asarray(owners)
         self._sums = sums if layer.engine.xp is np else layer.engine.asarray(sums)
-
-    def matrix(self, free: Array) -> Array:
-        return self.inner.matrix(free)
-
-    def free(self, matrix: Array) -> Array:
-        return self.inner.free(matrix)
-
-    def free_gradient(self, gradient: Array, free: Array) -> Array:
-        return self.inner.free_gradient(gradient, free)
 
     def penalised(self, rule: Rule, gradient: Array, free: Array) -> Array:
         xp = namespace(free)

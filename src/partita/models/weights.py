@@ -54,3 +54,19 @@ class Dense:
         """The sums that l1 and l2 multiply."""
         xp = namespace(free)
         return float(xp.sum(scales * xp.abs(free))), float(xp.sum(scales * free * free))
+
+
+class Wrapped(Dense):
+    """The map of another structure, which a subclass adds to."""
+
+    def __init__(self, inner: Dense) -> None:
+        self.inner, self.basis = inner, inner.basis
+
+    def matrix(self, free: Array) -> Array:
+        return self.inner.matrix(free)
+
+    def free(self, matrix: Array) -> Array:
+        return self.inner.free(matrix)
+
+    def free_gradient(self, gradient: Array, free: Array) -> Array:
+        return self.inner.free_gradient(gradient, free)

@@ -10,6 +10,7 @@ from partita.arrays.engine import RowRandom
 from partita.arrays.functions import Array
 from partita.models.model import Ladder
 from partita.partition.annealing import log_mean
+from partita.partition.bridge import bridged
 from partita.partition.estimate import SIGMAS, Estimate
 
 N_CHAINS, N_DRAWS, _WARM_UP = 24, 12, 6
@@ -87,22 +88,50 @@ class Chains:
         return totals.sum(axis=1, dtype=np.float64), np.bincount(rows, is_stuck, len(totals)) == 0
 
     def log_masses(self, ladder: Ladder) -> list[Estimate | None]:
-        """By annealing, for as long as a pilot shows each row to need; None where that fails."""
+        """By a bridge, or by annealing for as long as a pilot shows; None where both fail."""
         found: list[Estimate | None] = [None] * (len(self.free) // N_CHAINS)
         chains, rows = self, np.arange(len(found))
+        if self.model.hidden is not None and self.model.visible.is_discrete:
+            values, errors = self._bridged()
+            for row in np.flatnonzero(is_sure := errors < _LARGEST_STDERR):
+                found[row] = _estimate(values[row], errors[row])
+            chains, rows = self.of_rows(~is_sure), rows[~is_sure]
         for n_steps in _LENGTHS:
+            if not len(rows):
+                break
             is_even = chains._log_weights(ladder, n_steps).var(axis=1) < _EVEN_VARIANCE
             if is_even.any():  # The pilot chose the length, so its weights would flatter it.
                 even = chains.of_rows(is_even)
                 passes = np.hstack([even._log_weights(ladder, n_steps) for _ in range(_PASSES)])
                 for row, (value, error) in zip(rows[is_even], map(log_mean, passes), strict=True):
                     if error < _LARGEST_STDERR:
-                        bounds = value - SIGMAS * error, value + SIGMAS * error
-                        found[row] = Estimate(value, error, *bounds, "ais", True)
-            if not len(rows := rows[~is_even]):
-                break
-            chains = chains.of_rows(~is_even)
+                        found[row] = _estimate(value, error)
+            chains, rows = chains.of_rows(~is_even), rows[~is_even]
         return found
+
+    def _bridged(self) -> tuple[np.ndarray, np.ndarray]:
+        backend, layer, to_numpy = (
+            self.model.backend,
+            self.model.visible,
+            self.model.engine.to_numpy,
+        )
+        means = sum(self.advance().sums(hidden=True) for _ in range(2)) / (2 * N_CHAINS)
+        guess, free = backend.visible_field(means), self.free[::N_CHAINS]
+        normalisers = to_numpy(layer.log_normaliser(guess, free))[:, None]
+        slopes = (to_numpy(guess) * free).astype(np.float32)[..., None]
+        fields = backend.engine.xp.repeat(guess, N_CHAINS, axis=0)
+
+        def log_ratios(states: Array) -> np.ndarray:
+            cells = to_numpy(states).reshape(len(free), N_CHAINS, -1)
+            energies = to_numpy(self.model.energy(states)).reshape(cells.shape[:2])
+            return normalisers - energies - (cells @ slopes)[..., 0]
+
+        def drawn() -> Array:
+            values = backend.as_states(layer.draw(fields, self.random, self.free))
+            return backend.engine.xp.where(backend.engine.asarray(self.free), values, self.states)
+
+        pairs = [(log_ratios(self.advance().states), log_ratios(drawn())) for _ in range(N_DRAWS)]
+        return bridged(*np.transpose(pairs, (1, 2, 3, 0)))
 
     def _log_weights(self, ladder: Ladder, n_steps: int) -> np.ndarray:
         betas = np.r_[0, np.linspace(0, 1, n_steps + 1)][:, None]  # A sweep at 0 draws the base.
@@ -110,3 +139,8 @@ class Chains:
         ends, gains = ladder.anneal(self.states, betas, self.random, self.free)
         base = to_numpy(ladder.base_log_partition(ends[firsts], self.free[firsts]))
         return (to_numpy(gains) + ladder.rounding(ends)).reshape(-1, N_CHAINS) + base[:, None]
+
+
+def _estimate(value: float, error: float) -> Estimate:
+    value, error = float(value), float(error) + 1e-5  # Single-precision fields leave that much.
+    return Estimate(value, error, value - SIGMAS * error, value + SIGMAS * error, "ais", True)

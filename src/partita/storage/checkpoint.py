@@ -72,17 +72,17 @@ class Checkpoint:
             raise self._refusal([f"random_state (it was {self.notes['seed']})"])
         return self.notes["seed"]
 
-    def restored(self, fresh: Any, model: Any) -> Any:
-        """The saved state, or else ``fresh``. Its models are rebuilt in the shape of ``model``."""
+    def restored(self, fresh: Any) -> Any:
+        """The saved state, or else ``fresh``. Models take the shape of its ``templates``."""
         if not self.has_state:
             return fresh
         arrays, self._arrays = self._arrays, {}
-        return snapshot.unflatten(self.header["training"], model, arrays)
+        return snapshot.unflatten(self.header["training"], fresh.templates, arrays)
 
-    def save(self, state: Any = None, model: Any = None) -> None:
+    def save(self, state: Any = None) -> None:
         """With no state, the file says only how the run was begun."""
         started, arrays = time.monotonic(), dict[str, np.ndarray]()
-        self.header["training"] = snapshot.flatten(state, model, arrays)
+        self.header["training"] = snapshot.flatten(state, state and state.templates, arrays)
         model_file.write(self.path, self.header, arrays)
         self._due = started + max(_SECONDS_BETWEEN, (time.monotonic() - started) / _MOST_TIME_SHARE)
 

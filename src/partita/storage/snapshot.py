@@ -1,6 +1,6 @@
 """Training state as JSON and arrays, and back, with nothing pickled.
 
-A snapshot holds only values. Classes come from the loaded core, and models from a template.
+A snapshot holds only values. Classes come from the loaded core, and models from templates.
 """
 
 import sys
@@ -15,7 +15,7 @@ from partita.models.model import Model
 _CORE = ("arrays", "backends", "models", "partition", "sampling", "training", "units")
 
 
-def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
+def flatten(value: Any, templates: list[Model], arrays: dict[str, np.ndarray]) -> Any:
     """The JSON form of ``value``, whose arrays are added to ``arrays``."""
 
     def walk(value: Any) -> Any:
@@ -30,22 +30,24 @@ def flatten(value: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
         if isinstance(value, Random):
             return {"random": walk(value.state)}
         if hasattr(value, "with_parameters"):
-            return {"model": walk(value.parameters)}
+            shapes = [(each.visible.sites, each.parameters.shape) for each in templates]
+            own = shapes.index((value.visible.sites, value.parameters.shape))
+            return {"model": [own, walk(value.parameters)]}
         if is_dataclass(value):
             values = {field.name: getattr(value, field.name) for field in fields(value)}
             return {"object": [type(value).__module__, type(value).__name__, walk(values)]}
         if isinstance(value, tuple):
             return {"tuple": walk(list(value))}
         name = f"array{len(arrays)}"
-        arrays[name] = template.engine.to_numpy(value)
+        arrays[name] = templates[0].engine.to_numpy(value)
         return {"host" if isinstance(value, np.ndarray) else "device": name}
 
     return walk(value)
 
 
-def unflatten(tree: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
+def unflatten(tree: Any, templates: list[Model], arrays: dict[str, np.ndarray]) -> Any:
     """The inverse of ``flatten``."""
-    engine = template.engine
+    engine = templates[0].engine
 
     def walk(tree: Any) -> Any:
         if isinstance(tree, list):
@@ -63,7 +65,7 @@ def unflatten(tree: Any, template: Model, arrays: dict[str, np.ndarray]) -> Any:
                 random.state = walk(content)
                 return random
             case "model":
-                return template.with_parameters(walk(content))
+                return templates[content[0]].with_parameters(walk(content[1]))
             case "object":
                 return _core_dataclass(*content[:2])(**walk(content[2]))
             case "tuple":

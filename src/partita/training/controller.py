@@ -181,13 +181,9 @@ class Controller:
     def _slow_down(self, trainer: Trainer, schedule: Schedule, split: Split) -> None:
         """Begin again, since weights that grew while the chains were behind hide modes."""
         model, rows = trainer.model.with_parameters(1 * self.first_parameters), split.training
+        plan = trainer.settings, schedule.n_updates, self.update_cost
         settings, n_updates, self.update_cost = rules.slowed(
-            trainer.settings,
-            schedule.n_updates,
-            self.update_cost,
-            rows,
-            model,
-            self.asked["effort"],
+            *plan, rows, model, self.asked["effort"]
         )
         schedule.begin_again(n_updates, schedule.n_stages)
         chains = chains_from_data(model, rows, settings.n_chains, trainer.random)

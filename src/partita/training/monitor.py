@@ -1,6 +1,6 @@
 """Log-likelihoods along a run, for a small share of its work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch, Rows
+from partita.models.layered.mean_field import mean_field
 from partita.models.model import Model, Solvable
 from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
@@ -24,7 +25,7 @@ SHARE = 0.1
 """Of the training's work, for tracking it."""
 
 _PROBE_ROWS, _PROBE_CELLS = 4096, 1 << 24
-_CHAINS, _LEAST_STEPS = 64, 64
+_CHAINS, _LEAST_STEPS, _MEAN_FIELD_STEPS = 64, 64, 5
 _SEARCH_SLACK = 3.0  # How far a search may exceed the budget of a reading before it is cut.
 
 
@@ -60,7 +61,11 @@ class Monitor:
         cls, model: Model, split: Split, modes: Modes, settings: Settings, random: Random
     ) -> "Monitor":
         count = int(np.clip(_PROBE_CELLS // split.training.width, 128, _PROBE_ROWS))
-        count = count if settings.inputs is None else min(count, _PROBE_ROWS // 2)
+        count = (
+            count
+            if settings.inputs is None and not settings.is_deep
+            else min(count, _PROBE_ROWS // 2)
+        )
         seen = split.training.sample(count, random.host)
         held_out = None if split.validation is None else split.validation.sample(count, random.host)
         chosen = np.sort(random.host.permutation(len(seen.weights))[:512])
@@ -68,6 +73,13 @@ class Monitor:
         if seen.free is not None:
             typical = modes.fill(model.visible, typical, seen.free[chosen], random)
         return cls(seen, held_out, typical, modes, settings)
+
+    def completed_by(self, model: Model, random: Random) -> "Monitor":
+        """With typical rows and modes whose gaps this model has filled."""
+        states, _, free = self.training
+        states = model.engine.on_host(model.step(states, random, 20, free))
+        typical = states[np.sort(random.host.permutation(len(states))[:512])]
+        return replace(self, typical=typical, modes=Modes.of_rows(model.visible, states, None, 0))
 
     def least_cost(self, model: Model) -> float:
         """The nominal seconds of the cheapest reading worth having."""
@@ -106,9 +118,9 @@ class Monitor:
         return float(training - validation) * (self.hybrid.weight if self.hybrid else 1)
 
     def memory(self, model: Model, random: Random) -> float:
-        """The chains' autocorrelation over 100 sweeps, along the axes on which they differ most."""
+        """The chains' autocorrelation over 30 sweeps, along the axes on which they differ most."""
         before = model.step(self.typical, random, 20)
-        pair = map(model.engine.on_host, (before, model.step(before, random, 100)))
+        pair = map(model.engine.on_host, (before, model.step(before, random, 30)))
         before, after = (states - states.mean(axis=0) for states in pair)
         axes = principal_axes(before, 4)
         before, after = before @ axes, after @ axes
@@ -161,7 +173,10 @@ class Monitor:
             masses = model.pseudo_log_masses(states, counted_cells(batch, inputs))  # type: ignore[attr-defined]
             return float(np.average(masses, weights=weights))
         masses = -model.engine.to_numpy(model.energy(states))
-        if free is not None:
+        if free is not None and self.settings.is_deep:
+            found = mean_field(model.backend, states, free, _MEAN_FIELD_STEPS)  # type: ignore[attr-defined]
+            masses = model.engine.to_numpy(found.bounds)
+        elif free is not None:
             gappy = free.any(axis=1)
             masses[gappy] = quick_log_masses(
                 model, self.typical, states[gappy], free[gappy], random

@@ -62,16 +62,17 @@ class Optimiser(Memory):
         if self.is_fused:
             model.updater.ascend(data, fantasy, rule, self, model.structure.layout)
             return
-        self._follow(model, *model.gradient(data, fantasy), rule)
+        self.follow(model, *model.gradient(data, fantasy), rule)
         model.updated(fantasy, self.count)
 
     def ascend_pseudo(self, model: Any, data: Batch, inputs: np.ndarray | None, rule: Rule) -> None:
         """The same along the pseudo-likelihood's gradient, for a model that has one."""
         self.count += 1
-        self._follow(model, model.pseudo_gradient(data, counted_cells(data, inputs)), None, rule)
+        self.follow(model, model.pseudo_gradient(data, counted_cells(data, inputs)), None, rule)
         model.updated(None, self.count)
 
-    def _follow(self, model: Learnable, gradient: Parts, hidden_mean: Array, rule: Rule) -> None:
+    def follow(self, model: Learnable, gradient: Parts, hidden_mean: Array, rule: Rule) -> None:
+        """The same along any gradient; the caller then tells the model that it is ``updated``."""
         if gradient.visible is None:
             self._step_weights(model, gradient.weights, 1.0, rule)
         else:

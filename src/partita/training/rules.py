@@ -12,6 +12,7 @@ import numpy as np
 from partita.arrays.rows import Rows
 from partita.models.model import Model
 from partita.partition.solver import require_enumerable
+from partita.training.fills import N_STEPS
 from partita.training.phases import PHASES
 from partita.training.settings import Settings
 from partita.units.layer import Layer
@@ -94,7 +95,11 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         costs.update
         + 1.3 * (n_chains + batch_size * (1 + (hybrid.n_labels if hybrid else 0))) * sweep
     )
-    jumps = is_free_to_move and model.visible.is_ordered and model.visible.is_discrete
+    if is_deep := "deep" in asked:  # Each row's deep layers move too, and are kept in Python.
+        fixed += batch_size * (N_STEPS * sweep + 8e-9 * rows.width)
+    jumps = (
+        is_free_to_move and not is_deep and model.visible.is_ordered and model.visible.is_discrete
+    )
     fixed += jumps * _JUMP_SWEEPS * n_chains * sweep
     per_step = n_chains * sweep * PHASES[method].sweeps_per_step
     fewest_steps = np.clip((work / _FEWEST_UPDATES - fixed) / per_step, 2, 8)
@@ -135,6 +140,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
         jumps=jumps,
         hybrid=hybrid,
         inputs=inputs,
+        is_deep=is_deep,
     )
     if tuned and (breadth := model.engine.breadth) > 1:
         settings = _widened(settings, asked, n_rows, breadth)

@@ -15,6 +15,7 @@ from partita.training import rules
 from partita.training.controller import Controller
 from partita.training.monitor import SHARE, Monitor, Reading
 from partita.training.schedule import Schedule
+from partita.training.settings import Settings
 from partita.training.split import Split
 from partita.training.trainer import Trainer, modes_of
 
@@ -64,6 +65,19 @@ class Run:
     @property
     def n_updates(self) -> int:
         return self.schedule.n_updates
+
+    @property
+    def share_done(self) -> float:
+        return self.position / self.n_updates if self.n_updates else 1.0
+
+    @property
+    def templates(self) -> list[Trainable]:
+        """A model of each shape that the run holds."""
+        return [self.trainer.model]
+
+    @property
+    def last_settings(self) -> Settings:
+        return self.trainer.settings
 
     @property
     def is_finished(self) -> bool:
@@ -127,6 +141,9 @@ class Run:
         trainer, schedule, controller, reading = self.trainer, self.schedule, self.controller, None
         trainer.check()
         model = trainer.model.with_parameters(self.average) if self.n_averaged else trainer.model
+        if trainer.settings.is_deep:  # Only the model can say what its deep layers hold.
+            monitor = monitor.completed_by(model, self.side_random())
+            trainer.modes = monitor.modes
         if self.is_tracked:
             budget = SHARE * controller.update_cost * (self.position - schedule.stage_start)
             reading = monitor.read(model, budget, self.knots, self.side_random())

@@ -34,6 +34,8 @@ class Settings:
     hybrid: Hybrid | None = None
     inputs: np.ndarray | None = None
     """Marks the statistics that a conditional model takes as given."""
+    is_deep: bool = False
+    """Whether some columns are deep layers, and so are never known."""
 
     def rule(self, count: int, rate_factor: float, mass: float) -> Rule:
         """The rule for update number ``count``, from 1, on ``mass`` times a full batch."""

@@ -98,8 +98,8 @@ class Layer:
         total = self.log_normaliser(self.bias[None], free)
         return total if free is None else total - self.energy(states * self.engine.asarray(~free))
 
-    def mean(self, field: Array) -> Array:
-        return self._each("mean", field, self.table[1:])
+    def mean(self, field: Array, free: Array | None = None) -> Array:
+        return self._each("mean", self._restricted(field, free), self.table[1:])
 
     def draw(self, field: Array, random: Random, free: Array | None = None) -> Array:
         return self._each("draw", self._restricted(field, free), self.table[1:], random)

@@ -1,0 +1,133 @@
+"""Up-down fine-tuning of a deep belief network (Hinton, Osindero and Teh 2006).
+
+Going up from data, each layer learns to generate the one below, and the top RBM to model what
+reaches it. Going down from the top's chains, each layer learns to guess the one above.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from partita import backends
+from partita.arrays.engine import Random
+from partita.arrays.functions import Array
+from partita.arrays.rows import Rows
+from partita.backends.common import Parts
+from partita.models.layered.belief import Belief
+from partita.models.layered.model import Layered
+from partita.training import rules
+from partita.training.optimiser import Optimiser
+from partita.training.settings import Settings
+from partita.training.trainer import Trainer, chains_from_data
+
+_PACE, _WARM_UP, _YIELD_EVERY = 0.2, 50, 8
+
+
+@dataclass
+class UpDown:
+    """``parameters`` and ``optimisers`` list the layers going down, and then those going up."""
+
+    parameters: list[Array]
+    optimisers: list[Optimiser]
+    settings: list[Settings]
+    top: Trainer
+    n_updates: int
+    position: int = 0
+    epochs: float = 0.0
+
+    @classmethod
+    def begin(
+        cls,
+        layers: list[Layered],
+        settings: list[Settings],
+        rows: Rows,
+        asked: dict[str, Any],
+        random: Random,
+    ) -> "UpDown":
+        """With each layer's own rate and penalty, and as much work as the first layer had."""
+        *lower, top = layers
+        model, (states, _, free) = Belief(top, lower, lower), rows.sample(1024, random.host)
+        guesses = model.upward(model.completed(states, free, random), random)
+        means = [model.engine.on_host(each).mean(axis=0) for each in guesses[:-1]]
+        optimisers = [
+            Optimiser.start(layer, mean, own.centered, own.smoothing, True)
+            for layer, mean, own in [*zip(lower, means, settings, strict=False)] * 2
+        ]
+        tops = Rows(model.engine.on_host(guesses[-1], np.uint8), top.visible.binary)
+        size, last = min(len(rows), settings[0].batch_size), settings[-1]
+        last = replace(last, batch_size=size, method="pcd", redraw_every=0)
+        chains = chains_from_data(top, tops, last.n_chains, random)
+        trainer = Trainer.start(top.for_training(), tops, last, random, chains)
+        cost = top.costs.update + (size + (last.k + 1) * last.n_chains) * top.costs.sweep
+        cost += sum(1e-3 + layer.parameters.shape[0] * (1e-8 + 1e-10 * size) for layer in lower)
+        count = rules.work_for(rows, lower[0].visible, asked["effort"]) / cost
+        if "n_iter" in asked:
+            count = asked["n_iter"] * len(rows) / size
+        parameters = [1 * layer.parameters for layer in lower * 2]
+        return cls(parameters, optimisers, settings[:-1] * 2, trainer, math.ceil(count))
+
+    @property
+    def share_done(self) -> float:
+        return self.position / self.n_updates if self.n_updates else 1.0
+
+    def model(self, layers: list[Layered]) -> Belief:
+        """It shares these parameters, and has the shape of these layers."""
+        own = [
+            Layered(backends.bipartite(layer.visible, layer.hidden, parameters))
+            for layer, parameters in zip(layers[:-1] * 2, self.parameters, strict=True)
+        ]
+        return Belief(self.top.model, own[: len(own) // 2], own[len(own) // 2 :])  # type: ignore[arg-type]
+
+    def train(self, layers: list[Layered], rows: Rows) -> Iterator["UpDown"]:
+        model = self.model(layers)
+        while self.position < self.n_updates:
+            self.position += 1
+            left = 1 - (self.position - 1) / self.n_updates
+            self._update(model, rows, _PACE * min(left, self.position / _WARM_UP))
+            if self.position % _YIELD_EVERY == 0 and self.position < self.n_updates:
+                yield self
+        yield self
+
+    def _update(self, model: Belief, rows: Rows, pace: float) -> None:
+        random, size = self.top.random, self.top.settings.batch_size
+        states, weights, free = rows.sample(size, random.host)
+        self.epochs += size / len(rows)
+        awake = model.upward(model.completed(states, free, random), random)
+        tops = model.engine.on_host(awake[-1], np.uint8)
+        self.top.advance(Rows(tops, model.visible.binary, None, weights), [pace])
+        asleep = model.downward(self.top.phase.chains, random)
+        gradients = [
+            _generative(down, awake[n], awake[n + 1], weights / weights.sum(), None if n else free)
+            for n, down in enumerate(model.downs)
+        ]
+        gradients += map(_recognising, model.ups, asleep, asleep[1:])
+        for layer, gradient, optimiser, settings in zip(
+            model.downs + model.ups, gradients, self.optimisers, self.settings, strict=True
+        ):
+            optimiser.follow(layer, *gradient, settings.rule(self.position, pace, 1.0))
+            layer.updated(None, self.position)
+
+
+def _generative(
+    layer: Layered, below: Array, above: Array, weights: np.ndarray, free: Any
+) -> tuple[Parts, Array]:
+    """The gradient of log p(below | above) over the known cells, and the mean above."""
+    backend, visible = layer.backend, layer.visible
+    expected = visible.expected_statistics(backend.visible_field(above))
+    known = 1 if free is None else backend.floats(~free)
+    misses = [
+        (x - mean) * known for x, mean in zip(visible.statistics(below), expected, strict=True)
+    ]
+    pairs, table, mean = backend.summed(misses, [above], weights)
+    return Parts(pairs, table, 0 * mean), mean[0]
+
+
+def _recognising(layer: Layered, below: Array, above: Array) -> tuple[Parts, Array]:
+    """The same for log q(above | below)."""
+    backend, count = layer.backend, below.shape[0]
+    misses = above - layer.hidden.mean(backend.hidden_field(below))
+    pairs, _, table = backend.summed([below], [misses], np.full(count, 1 / count))
+    return Parts(pairs, 0 * layer.visible.table, table), layer.engine.xp.mean(above, axis=0)
