@@ -1,6 +1,6 @@
 """A source of batches over dense, sparse or on-disk rows of statistics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -52,6 +52,8 @@ class Rows:
     binary: np.ndarray
     numbers: np.ndarray | None = None
     weights: np.ndarray | None = None
+    guesses: np.ndarray | float = field(default=0.5, kw_only=True)
+    """The means to assume of binary columns that are never known."""
 
     def __len__(self) -> int:
         return self.matrix.shape[0] if self.numbers is None else len(self.numbers)
@@ -118,7 +120,7 @@ class Rows:
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted means and mean squares over its known cells; 1/2 for an unknown bit."""
+        """Weighted means and mean squares over its known cells."""
         first, second, known = np.zeros((3, self.width))
         for chunk in chunks(len(self), 4 * self.width):
             values, free = split_gaps(self.values(chunk))
@@ -127,7 +129,7 @@ class Rows:
             if not self.binary.all():
                 second += _weighted_sum(weights, values * values)
             known += weights.sum() if free is None else _weighted_sum(weights, ~free)
-        first, known = first + 0.5 * self.binary * (known == 0), known + (known == 0)
+        first, known = first + self.guesses * self.binary * (known == 0), known + (known == 0)
         return first / known, np.where(self.binary, first, second) / known
 
     def numbers_of(self, positions: slice | np.ndarray) -> Any:

@@ -9,7 +9,12 @@ from typer import Option
 
 from partita.cli.options import Seed, column_named, given_in, option
 
-CLASSES = {"rbm": "RBM", "pairwise": "BoltzmannMachine"}
+CLASSES = {
+    "rbm": "RBM",
+    "pairwise": "BoltzmannMachine",
+    "dbm": "DeepBoltzmannMachine",
+    "dbn": "DeepBeliefNetwork",
+}
 _Text = str | None
 
 
@@ -17,8 +22,11 @@ _Text = str | None
 class Hyperparameters:
     """Numbers are taken as text, since each may also be "auto"."""
 
-    model: Annotated[_Text, option("The kind of model; rbm by default.", "rbm|pairwise")] = None
+    model: Annotated[
+        _Text, option("The kind of model; rbm by default.", "rbm|pairwise|dbm|dbn")
+    ] = None
     n_components: Annotated[_Text, option("Hidden units.", "N|auto")] = None
+    layer_sizes: Annotated[_Text, option("A deep model's hidden layers.", "N,N,...")] = None
     n_iter: Annotated[_Text, option("Epochs; auto is the self-tuning run.", "N|auto")] = None
     learning_rate: Annotated[_Text, option("Without --optimizer, means SGD.", "X|auto")] = None
     batch_size: Annotated[_Text, option("Rows an update.", "N|auto")] = None
@@ -56,6 +64,8 @@ class Hyperparameters:
     @property
     def params(self) -> dict[str, Any]:
         params = {name: _typed(value) for name, value in given_in(self).items()}
+        if self.layer_sizes:
+            params["layer_sizes"] = list(map(_typed, self.layer_sizes.split(",")))
         return params | ({"graph": _edges_in(self.graph)} if self.graph else {})
 
 
@@ -87,7 +97,7 @@ def estimator_from(params: dict[str, Any]) -> Any:
 
     kind = params.get("model", "rbm")
     if kind not in CLASSES:
-        raise ValueError(f"--model must be {' or '.join(CLASSES)}, not {kind!r}.")
+        raise ValueError(f"--model must be one of {', '.join(CLASSES)}, not {kind!r}.")
     cls = loading.estimator_class(CLASSES[kind])
     if lacking := sorted(params.keys() - {"model", *inspect.signature(cls).parameters}):
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in lacking)

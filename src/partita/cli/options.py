@@ -1,5 +1,6 @@
 """The arguments and options that verbs share."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -32,6 +33,12 @@ Seed = Annotated[
 def given_in(options: Any) -> dict[str, Any]:
     """The fields of a group of options that the user set."""
     return {name: value for name, value in asdict(options).items() if value not in (None, [])}
+
+
+def require_options(verb: Any, options: dict[str, Any]) -> None:
+    """Refuse what this kind of model's method does not take."""
+    if lacking := options.keys() - inspect.signature(verb).parameters.keys():
+        raise ValueError(f"A {type(verb.__self__).__name__} does not take --{min(lacking)}.")
 
 
 def column_named(text: str, names: Sequence[Any] | None) -> str | int:

@@ -18,6 +18,7 @@ from partita.cli.options import (
     Seed,
     column_named,
     option,
+    require_options,
 )
 from partita.cli.output import claim_table, show, write_table, wrote
 
@@ -40,13 +41,15 @@ def sample(
     fixed = dict(_condition(entry, fitted.encoding_) for entry in given or ())
     # A loaded model's own stream starts in the same place every time.
     seed = secrets.randbits(31) if random_state is None else random_state
+    options = {"given": fixed} if fixed else {}
+    options |= {} if temperature == 1 else {"temperature": temperature}  # type: ignore[dict-item]
+    require_options(fitted.sample, options)
     with compute.cluster():
         samples, chains = fitted.sample(
             n_samples,
-            given=fixed or None,
-            temperature=temperature,
             random_state=seed,
             return_diagnostics=True,
+            **options,
         )
     result = write_table(output, samples)
     result |= {
@@ -61,6 +64,7 @@ def transform(
     model: Model,
     data: Data,
     output: Output,
+    layer: Annotated[int | None, option("Of a deep model, from 0; by default the top.")] = None,
     reader: Reader,
     compute: Compute,
     force: Force = False,
@@ -69,10 +73,11 @@ def transform(
     """Write the hidden units' means for each row of DATA."""
     claim_table(output, force, model, data)
     fitted = compute.load(model, "transform")
+    require_options(fitted._features, options := {} if layer is None else {"layer": layer})
     X = reader.read_for(fitted, data, empty_rows=True).X
     with compute.cluster():
         # The features are computed as they are written, so they need not fit in memory.
-        result = write_table(output, fitted._features(X))
+        result = write_table(output, fitted._features(X, **options))
     show(as_json, result, [wrote(result)])
 
 
@@ -99,7 +104,7 @@ def impute(
     claim_table(output, force, model, data, original=None if probabilities else data)
     from partita.data.filled import write_filled
 
-    fitted = compute.load(model, "impute")
+    fitted = compute.load(model, "impute_proba" if probabilities else "impute")
     rows = reader.read_for(fitted, data, empty_rows=True, keep_origin=True)
     with compute.cluster():
         if probabilities:

@@ -14,6 +14,7 @@ from partita.encoding.column import Column, Label
 from partita.encoding.merging import Merger
 from partita.encoding.tables import (
     LazyRows,
+    Padded,
     Selection,
     Table,
     as_bits,
@@ -115,17 +116,7 @@ class Layout:
 
     def encode(self, X: Table, positions: np.ndarray) -> Any:
         known = self._known_statistics(X, positions)
-        if not self.n_latent:
-            return known
-        dtype = np.result_type(known.dtype, np.float32)
-
-        def padded(rows: Selection) -> np.ndarray:
-            block = cells(known, rows)
-            whole = np.full((len(block), self.width), np.nan, dtype)
-            whole[:, : self.n_known] = block
-            return whole
-
-        return LazyRows((X.shape[0], self.width), dtype, padded)
+        return Padded.of(known, self.width) if self.n_latent else known
 
     def _known_statistics(self, X: Table, positions: np.ndarray) -> Any:
         for rows in chunks(*X.shape) if self.has_inputs else ():

@@ -49,6 +49,25 @@ class LazyRows:
         return matrix
 
 
+@dataclass(frozen=True, kw_only=True)
+class Padded(LazyRows):
+    """The ``known`` matrix, followed by columns that are always missing."""
+
+    known: Any
+
+    @classmethod
+    def of(cls, known: Any, width: int) -> "Padded":
+        dtype = np.result_type(known.dtype, np.float32)
+
+        def padded(rows: Selection) -> np.ndarray:
+            block = cells(known, rows)
+            whole = np.full((len(block), width), np.nan, dtype)
+            whole[:, : known.shape[1]] = block
+            return whole
+
+        return cls((known.shape[0], width), dtype, padded, known=known)
+
+
 def row_chunks(X: Table) -> Iterator[slice]:
     """Yield slices of rows that take a few megabytes each to read."""
     return chunks(X.shape[0], max(X.shape[1], X.footprint if isinstance(X, LazyRows) else 0))

@@ -10,11 +10,10 @@ from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows
 from partita.encoding.sequences import are_sequences, as_strings
-from partita.estimators import filling, fitting, parameters, scoring, thermal
+from partita.estimators import filling, fitting, scoring, thermal
 from partita.estimators.core import Core
-from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, one_of, require
+from partita.estimators.parameters import COUNT, NATURAL, require
 from partita.partition.estimate import Estimate
-from partita.partition.solver import DEFAULT_TOL, require_enumerable
 from partita.partition.survey import distinct_energies_bound
 
 
@@ -29,61 +28,6 @@ class Estimator(Core):
         """
         fitting.partial_fit(self, X, sample_weight)
         return self
-
-    def log_partition(
-        self,
-        method: str = "auto",
-        *,
-        X: Any = None,
-        tol: float = DEFAULT_TOL,
-        n_chains: int | None = None,
-        n_steps: int | None = None,
-        random_state: Any = None,
-    ) -> Estimate:
-        """log Z, with its bounds and whether they can be trusted.
-
-        The best estimate so far is kept, used by ``score`` and saved with the model.
-
-        Parameters
-        ----------
-        method : {"auto", "exact", "ais"}
-            "auto" enumerates when that is quick, and otherwise anneals.
-        X : array-like, optional
-            Rows to check the estimate against, and to search for modes from.
-        tol : float
-            Annealing goes on until each bound is this close to the value.
-        n_chains, n_steps : int, optional
-            Run one forward pass of this size, with no checks; it is never ``reliable``.
-        random_state : int or generator, optional
-            By default the model's own seed, so that the result repeats.
-        """
-        require("method", method, one_of("auto", "exact", "ais"))
-        require("tol", tol, POSITIVE)
-        self._require_no_inputs("log_partition")
-        require("n_chains", n_chains, COUNT.or_none())
-        require("n_steps", n_steps, COUNT.or_none())
-        fitted = self._ready
-        model, single, rows = fitted.model, n_chains is not None or n_steps is not None, None
-        seed = None if random_state is None else parameters.seed_of(random_state)
-        if X is not None:
-            rows, energies = scoring.witnesses(fitted, self._encode(X))
-            if model.visible.is_discrete:
-                fitted.bound = max(fitted.bound, distinct_energies_bound(energies))
-            rows = model.engine.asarray(
-                rows[np.random.default_rng(0).permutation(rows.shape[0])[:1024]]
-            )
-        if method == "exact" or (method == "auto" and not single and fitted.is_cheap_to_enumerate):
-            require_enumerable(model.costs.exact, "The exact log Z")
-            estimate = fitted.exact()
-        elif single:
-            require_memory((n_chains or 100, model.visible.size), 4, "n_chains")
-            random = model.engine.random(fitted.seed if seed is None else seed)
-            estimate = fitted.single_pass(rows, n_chains or 100, n_steps or 10_000, random)
-        elif method == "auto" and X is None and seed is None:
-            estimate = fitted.log_partition(tol)
-        else:
-            estimate = fitted.annealed(tol, seed, rows)
-        return estimate.plus(-self._energy_shift)
 
     def free_energy(self, X: Any) -> np.ndarray:
         """F(x) = -log p(x) - log Z for each row, with hidden units and missing cells summed out."""
@@ -211,16 +155,18 @@ class Estimator(Core):
                     f"{name} was {before!r} when this model was made, and only fit can change it."
                 )
 
-    def _require_no_inputs(self, verb: str) -> None:
-        if self._ready.encoding.inputs:
-            raise ValueError(
-                f"{verb} needs a model of whole rows, and this one has inputs (given=)."
-            )
-
     def _require_whole(self, verb: str) -> None:
         self._require_no_inputs(verb)
         if self._ready.encoding.n_latent:
             raise ValueError(f"{verb} needs log p(x) in closed form, which a deep model lacks.")
+
+    def _witnesses(self, X: Any) -> Any:
+        fitted = self._ready
+        rows, energies = scoring.witnesses(fitted, self._encode(X))
+        if fitted.model.visible.is_discrete:
+            fitted.bound = max(fitted.bound, distinct_energies_bound(energies))
+        chosen = np.random.default_rng(0).permutation(rows.shape[0])[:1024]
+        return fitted.model.engine.asarray(rows[chosen])
 
     def _complete_rows(self, X: Any, verb: str) -> Any:
         matrix = self._encode(X)

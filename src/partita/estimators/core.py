@@ -8,13 +8,15 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from partita.arrays.engine import Random
+from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows
 from partita.encoding.encoding import Encoding
 from partita.estimators import fitting, parameters, records, scoring
 from partita.estimators.fitted import Fitted
-from partita.estimators.parameters import NATURAL, Parameters
+from partita.estimators.parameters import COUNT, NATURAL, POSITIVE, Parameters, one_of, require
 from partita.models.model import Trainable
 from partita.partition.estimate import Estimate
+from partita.partition.solver import DEFAULT_TOL, require_enumerable
 from partita.sampling.modes import Modes
 from partita.storage import model_file
 from partita.training.run import Run
@@ -35,6 +37,10 @@ class Core(Parameters):
     _run_class: Any = Run
 
     def _log_likelihoods(self, X: Any) -> tuple[scoring.Masses, Estimate]:
+        raise NotImplementedError
+
+    def _witnesses(self, X: Any) -> Any:
+        """States of the model that these rows stand for, to search for modes from."""
         raise NotImplementedError
 
     def _start_model(
@@ -95,6 +101,55 @@ class Core(Parameters):
         """
         fitting.fit(self, X, sample_weight, X_val, families)
         return self
+
+    def log_partition(
+        self,
+        method: str = "auto",
+        *,
+        X: Any = None,
+        tol: float = DEFAULT_TOL,
+        n_chains: int | None = None,
+        n_steps: int | None = None,
+        random_state: Any = None,
+    ) -> Estimate:
+        """log Z, with its bounds and whether they can be trusted.
+
+        The best estimate so far is kept, used by ``score`` and saved with the model.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}
+            "auto" enumerates when that is quick, and otherwise anneals.
+        X : array-like, optional
+            Rows to check the estimate against, and to search for modes from.
+        tol : float
+            Annealing goes on until each bound is this close to the value.
+        n_chains, n_steps : int, optional
+            Run one forward pass of this size, with no checks; it is never ``reliable``.
+        random_state : int or generator, optional
+            By default the model's own seed, so that the result repeats.
+        """
+        require("method", method, one_of("auto", "exact", "ais"))
+        require("tol", tol, POSITIVE)
+        self._require_no_inputs("log_partition")
+        require("n_chains", n_chains, COUNT.or_none())
+        require("n_steps", n_steps, COUNT.or_none())
+        fitted = self._ready
+        model, single = fitted.model, n_chains is not None or n_steps is not None
+        rows = None if X is None else self._witnesses(X)
+        seed = None if random_state is None else parameters.seed_of(random_state)
+        if method == "exact" or (method == "auto" and not single and fitted.is_cheap_to_enumerate):
+            require_enumerable(model.costs.exact, "The exact log Z")
+            estimate = fitted.exact()
+        elif single:
+            require_memory((n_chains or 100, model.visible.size), 4, "n_chains")
+            random = model.engine.random(fitted.seed if seed is None else seed)
+            estimate = fitted.single_pass(rows, n_chains or 100, n_steps or 10_000, random)
+        elif method == "auto" and X is None and seed is None:
+            estimate = fitted.log_partition(tol)
+        else:
+            estimate = fitted.annealed(tol, seed, rows)
+        return estimate.plus(-self._energy_shift)
 
     def score_samples(self, X: Any, *, return_stderr: bool = False) -> Any:
         """log p(x) = -F(x) - log Z for each row, in nats. Missing cells are summed out.
@@ -168,6 +223,12 @@ class Core(Parameters):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
+
+    def _require_no_inputs(self, verb: str) -> None:
+        if self._ready.encoding.inputs:
+            raise ValueError(
+                f"{verb} needs a model of whole rows, and this one has inputs (given=)."
+            )
 
     def _encode(self, X: Any) -> Any:
         return self._ready.encoding.encode(X, type(self).__name__)

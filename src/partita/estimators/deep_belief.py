@@ -21,9 +21,8 @@ from partita.models.layered.model import Layered
 from partita.partition.annealing import log_mean
 from partita.partition.estimate import Estimate
 from partita.partition.marginal import seed_of_row
-from partita.partition.solver import DEFAULT_TOL
 from partita.sampling.diagnostics import MixingWarning
-from partita.training.stack import Stack
+from partita.training.updown import BeliefRun
 from partita.units.layer import Layer
 from partita.units.site import Site
 
@@ -56,7 +55,7 @@ class DeepBeliefNetwork(Deep):
         As for ``RBM``. The settings are the top layer's, and each stage names its ``layer``.
     """
 
-    _run_class = Stack
+    _run_class = BeliefRun
 
     @property
     def weights_(self) -> list[np.ndarray]:
@@ -67,10 +66,12 @@ class DeepBeliefNetwork(Deep):
         upper = [own["visible_bias"] for own in self._upper]
         return [self._first.visible_bias, *upper, self._upper[-1]["hidden_bias"]]
 
-    def log_partition(self, *, tol: float = DEFAULT_TOL) -> Estimate:
-        """log Z of the top RBM, which is the whole network's; see ``RBM.log_partition``."""
-        parameters.require("tol", tol, parameters.POSITIVE)
-        return self._ready.log_partition(tol)
+    def _witnesses(self, X: Any) -> Any:
+        model, random = self._model, self._model.engine.random(0)
+        states, _, free = Rows(self._encode(X), model.downs[0].visible.binary).sample(
+            1024, random.host
+        )
+        return model.upward(model.completed(states, free, random), random)[-1]
 
     def lower_bound(self, X: Any) -> np.ndarray:
         """The variational lower bound on each row's log-likelihood, from 32 guesses a row."""
@@ -195,23 +196,21 @@ class DeepBeliefNetwork(Deep):
     def _upper(self) -> list[dict[str, np.ndarray]]:
         return [terms.arrays_of(layer) for layer in [*self._model.downs[1:], self._model]]
 
-    def _layers(self, encoding: Encoding) -> list[tuple[Layer, Layer]]:
+    def _layers(self, encoding: Encoding) -> list[Layer]:
         sites = [encoding.sites, *([Site("binary")] * size for size in self.layer_sizes)]
         engine = parameters.engine_of(self)
-        return list(pairwise(Layer(each, engine) for each in sites))
+        return [Layer(each, engine) for each in sites]
 
     def _start_model(
         self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Any:
         """Blank: each layer starts from the one below, once that is trained."""
-        layers = []
-        for below, above in self._layers(encoding):
-            require_memory((below.size, above.size), 80, "Training this model")
-            weights = np.zeros((below.size, above.size), np.float32)
-            layers.append(
-                Layered.of(below, above, weights, below.first_table(), above.first_table())
-            )
-        return Belief(layers[-1], layers[:-1], layers[:-1])
+        layers = self._layers(encoding)
+        require_memory(
+            [sum(a.size * b.size for a, b in pairwise(layers))], 80, "Training this model"
+        )
+        *lower, top = Layered.blank_stack(layers)
+        return Belief(top, lower, lower)
 
     def _model_arrays(self) -> dict[str, np.ndarray]:
         model, arrays = self._model, terms.arrays_of(self._model)
@@ -223,7 +222,7 @@ class DeepBeliefNetwork(Deep):
     def _model_from(
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
     ) -> Any:
-        *lower, top = self._layers(encoding)
+        *lower, top = pairwise(self._layers(encoding))
         downs, ups = (
             [terms.model_of(*pair, arrays, f"{way}{depth}_") for depth, pair in enumerate(lower)]
             for way in ("down", "up")

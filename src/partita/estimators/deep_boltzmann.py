@@ -16,8 +16,8 @@ from partita.estimators.base import Estimator
 from partita.estimators.deep import Deep
 from partita.models.layered.mean_field import mean_field
 from partita.models.layered.model import Layered
-from partita.models.layered.start import start_from_data
 from partita.models.masked import Masked
+from partita.training.joint import Joint
 from partita.units.layer import Layer
 from partita.units.site import Site
 
@@ -27,6 +27,7 @@ _MEAN_FIELD_STEPS = 50
 class DeepBoltzmannMachine(Deep, Estimator):
     """Layers of binary units, each coupled to the next, trained jointly by maximum likelihood.
 
+    Training starts from a stack of RBMs.
     ``score`` is log p(x) with every hidden layer summed out, and ``lower_bound`` is mean field's.
 
     Parameters
@@ -48,6 +49,8 @@ class DeepBoltzmannMachine(Deep, Estimator):
         As for ``RBM``. The history holds mean-field bounds.
     """
 
+    _run_class = Joint
+
     @property
     def weights_(self) -> list[np.ndarray]:
         weights, places = self._terms.weights, self._places(self.encoding_.affine()[0].shape[0])
@@ -60,6 +63,10 @@ class DeepBoltzmannMachine(Deep, Estimator):
     def intercepts_(self) -> list[np.ndarray]:
         biases, places = self._terms[1:3], self._places(self.encoding_.affine()[0].shape[0])
         return [biases[depth % 2][own] for depth, own in enumerate(places)]
+
+    @property
+    def partial_fit(self) -> Any:
+        raise AttributeError("A deep model has no partial_fit: each row keeps its own deep layers.")
 
     def lower_bound(self, X: Any) -> np.ndarray:
         """Mean field's lower bound on each row's log-likelihood, at the estimate of log Z."""
@@ -132,11 +139,11 @@ class DeepBoltzmannMachine(Deep, Estimator):
         self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Layered:
         visible, hidden = self._layers(encoding)
-        require_memory((visible.size, hidden.size), 40, "Training this model")
-        given = rows.moments, rows.effective_size, "n_iter" not in asked
-        model = self._masked(start_from_data(visible, hidden, *given, random))
-        model.parts.weights[...] = model.structure.matrix(model.structure.free(model.parts.weights))
-        return model
+        require_memory((visible.size, hidden.size), 60, "Training this model")
+        return self._masked(Layered.blank_stack([visible, hidden])[0])
+
+    def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
+        return asked | {"deep": [int(size) for size in self.layer_sizes]}
 
     def _masked(self, model: Layered) -> Layered:
         sizes = list(self.layer_sizes)

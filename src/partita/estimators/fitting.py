@@ -76,7 +76,7 @@ def fit(
         elif may_group:
             encoding = _best_encoding(estimator, asked, seed, X, split_by, encoding)
         split = split_by(encoding)
-        asked = estimator._adjusted(asked | _asked_by(encoding), encoding, split.everything)
+        asked = estimator._adjusted(asked | _inputs_of(encoding), encoding, split.everything)
         run = _begin(estimator, asked, seed, X, encoding, split)
         if saved:
             saved.notes["merges"] = encoding.groups, encoding.ties
@@ -122,7 +122,7 @@ def partial_fit(
             | parameters.asked_of(estimator)
             | more
             | {"n_iter": 1}
-            | _asked_by(encoding)
+            | _inputs_of(encoding)
         )
         trainer = _open_stream(estimator, asked, seed + done, encoding, rows, fitted)
     elif fitted:  # The weights are about to change in place, even if this call fails.
@@ -167,9 +167,8 @@ def _inferred(estimator: Any, X: Any, weights: Any, container: str, **options: A
     return replace(encoding, container=container) if container == "strings" else encoding
 
 
-def _asked_by(encoding: Encoding) -> dict[str, Any]:
-    inputs: dict[str, Any] = {"inputs": encoding.is_input} if encoding.inputs else {}
-    return inputs | ({"deep": True} if encoding.n_latent else {})
+def _inputs_of(encoding: Encoding) -> dict[str, Any]:
+    return {"inputs": encoding.is_input} if encoding.inputs else {}
 
 
 def _rows(encoding: Encoding, X: Any, weights: Any = None, binary: Any = None) -> Rows:

@@ -121,9 +121,10 @@ def settled(fitted: Fitted, masses: np.ndarray) -> Estimate:
 def _require_reliable(log_z: Estimate, masses: np.ndarray, energy_shift: float) -> None:
     if not log_z.reliable:
         mean = float(masses.mean())
-        raise UnreliableEstimateError(
-            log_z.plus(-energy_shift), mean - log_z.upper, mean - log_z.lower
-        )
+        bounds = mean - log_z.upper, mean - log_z.lower
+        error = UnreliableEstimateError(log_z.plus(-energy_shift), *bounds)
+        error.log_masses = masses - energy_shift
+        raise error
 
 
 def warn_of_grey() -> None:

@@ -1,6 +1,7 @@
 """A number with its uncertainty."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 SIGMAS = 3.0
 """Standard errors between an estimate and each of its statistical bounds."""
@@ -71,6 +72,9 @@ class UnreliableEstimateError(RuntimeError):
     lower, upper : float
         The bounds that follow for the mean log-likelihood.
     """
+
+    log_masses: Any = None
+    """Each row's log-likelihood plus log Z."""
 
     def __init__(self, estimate: Estimate, lower: float, upper: float, what: str = "log Z") -> None:
         super().__init__(estimate, lower, upper, what)

@@ -9,10 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from partita.partition.estimate import SIGMAS
 from partita.plot.style import DATA, FAINT, LITERAL, MODEL, axes_or_new, label_axes
 
+_OF_DATA = None, 0, "all"
+
 
 def readings(model: Any, name: str) -> list[dict[str, Any]]:
     """The stages at which the "training" or the "validation" log-likelihood was measured."""
-    return [entry for entry in getattr(model, "history_", []) if entry[name] is not None]
+    # A deep model's upper layers model the layer below, and not the data.
+    stages = (each for each in getattr(model, "history_", []) if each.get("layer") in _OF_DATA)
+    return [entry for entry in stages if entry[name] is not None]
 
 
 def learning_curve(model: Any, ax: Axes | None = None) -> Axes:

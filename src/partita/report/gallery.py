@@ -76,6 +76,8 @@ def _images(found: Findings, shape: Shape, has_units: bool) -> list[str]:
 
 
 def _most_important(model: Any) -> np.ndarray:
+    if not hasattr(type(model), "importance_"):
+        return numeric.strongest_units(numeric.unit_weights(model), _N_LOGOS)
     return np.argsort(-model.importance_, kind="stable")[:_N_LOGOS]
 
 
@@ -157,8 +159,9 @@ def _draw_distances(distances: Neighbours, ax: Axes) -> None:
 def _dynamics(found: Findings) -> list[str]:
     model, drawn = found.model, (found.samples, found.diagnostics)
     note = "Plain Gibbs chains should fall to 0."
-    mixing = picture("Mixing.", note, partial(plot.mixing, model, drawn=drawn))
+    draw = partial(plot.mixing, model, drawn=drawn)
+    mixing = [picture("Mixing.", note, draw)] if hasattr(model, "gibbs") else []
     if not readings(model, "training"):
-        return [mixing]
+        return mixing
     note = "Bands show the error of log Z."
-    return [picture("Learning curve.", note, partial(plot.learning_curve, model)), mixing]
+    return [picture("Learning curve.", note, partial(plot.learning_curve, model)), *mixing]

@@ -25,7 +25,9 @@ def scores(model: Any, rows: Weighted) -> Scores:
     try:
         values, log_z = model.score_samples(rows.values), model.log_partition()
     except UnreliableEstimateError as error:
-        values, log_z = -model.free_energy(rows.values) - error.estimate.value, error.estimate
+        if error.log_masses is None:
+            raise
+        values, log_z = error.log_masses - error.estimate.value, error.estimate
     return Scores(Weighted(values, rows.weights), log_z)
 
 

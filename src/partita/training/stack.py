@@ -1,16 +1,16 @@
-"""Training a deep belief network: one self-tuning run a layer, and then up-down fine-tuning."""
+"""Training a deep model: one self-tuning run a layer, and then a final stage for them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import Array, chunks
+from partita.arrays.functions import chunks
 from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows
-from partita.models.layered.belief import Belief
 from partita.models.layered.model import Layered
 from partita.models.layered.start import start_from_data
 from partita.training.monitor import Monitor
@@ -18,11 +18,11 @@ from partita.training.run import Run
 from partita.training.settings import Settings
 from partita.training.split import Split
 from partita.training.trainer import modes_of
-from partita.training.updown import UpDown
+from partita.units.layer import Layer
 
 
 @dataclass
-class Stack:
+class Greedy:
     """What ``Run`` is for one layer. ``layers`` holds each one's best model so far."""
 
     layers: list[Any]
@@ -31,14 +31,18 @@ class Stack:
     offset: float = 0.0
     settings: list[Settings] = field(default_factory=list)
     run: Run | None = None
-    tuning: UpDown | None = None
+    final: Any = None
     past: list[dict[str, Any]] = field(default_factory=list)
     past_epochs: float = 0.0
     past_updates: int = 0
 
-    @classmethod
-    def begin(cls, model: Belief, split: Split, asked: dict[str, Any], random: Random) -> "Stack":
-        return cls([*model.downs, Layered(model.backend)], asked, random.key())
+    def _finish(self, split: Split, random: Random) -> Iterator[Any]:
+        """Begin the ``final`` stage, unless it has begun, and return its states."""
+        raise NotImplementedError
+
+    def _greedy(self, split: Split) -> tuple[Split, dict[str, Any]]:
+        """The first layer's rows, and every layer's settings."""
+        return split, self.asked
 
     @property
     def templates(self) -> list[Layered]:
@@ -46,7 +50,7 @@ class Stack:
 
     @property
     def _stage(self) -> Any:
-        return self.tuning or self.run
+        return self.final or self.run
 
     @property
     def position(self) -> int:
@@ -62,84 +66,70 @@ class Stack:
 
     @property
     def is_finished(self) -> bool:
-        return self.tuning is not None and self.tuning.share_done >= 1
+        return self.final is not None and self.final.is_finished
 
     @property
     def history(self) -> list[dict[str, Any]]:
         """Each layer's entries are of its own RBM, on the layer below."""
         shifts = {"update": self.past_updates, "epoch": self.past_epochs}
+        layer = {"layer": "all" if self.final else len(self.settings)}
         return self.past + [
-            entry | {name: entry[name] + by for name, by in shifts.items()} | {"layer": n}
-            for n in [len(self.settings)]
-            for entry in (self.run.history if self.run else [])
+            entry | {name: entry[name] + by for name, by in shifts.items()} | layer
+            for entry in (self._stage.history if self._stage else [])
         ]
 
     @property
     def last_settings(self) -> Settings:
-        return self.run.trainer.settings if self.run else self.settings[-1]
+        return self._stage.last_settings if self._stage else self.settings[-1]
 
-    def best_model(self) -> Any:
-        if self.tuning:
-            return self.tuning.model(self.layers)
-        layers = list(self.layers)
-        if self.run:
-            layers[len(self.settings)] = self.run.best_model()
-        return Belief(layers[-1], layers[:-1], layers[:-1])
+    def side_random(self) -> Random:
+        return self.layers[0].engine.random(self.seed - 1)
 
-    def monitor(self, split: Split) -> Monitor:
-        """Of the top RBM."""
-        model = self.best_model()
-        random, rows = model.engine.random(self.seed), split.everything
-        states, _, free = rows.sample(2048, random.host)
-        tops = model.upward(model.completed(states, free, random), random)[-1]
-        rows = Rows(model.engine.on_host(tops, np.uint8), model.visible.binary)
-        modes = modes_of(model, rows, random)
-        return Monitor.of(model, Split(rows, None, rows), modes, self.last_settings, random)
+    def best_layers(self) -> list[Any]:
+        return [
+            self.run.best_model() if self.run and depth == len(self.settings) else layer
+            for depth, layer in enumerate(self.layers)
+        ]
 
-    def train(self, split: Split) -> Iterator["Stack"]:
-        own = split
-        for depth in range(0 if self.tuning else len(self.layers)):
-            random = self.layers[0].engine.random(self.seed + depth)
-            own = _lifted(own, self.layers[depth - 1], random) if depth else own
+    def train(self, split: Split) -> Iterator[Any]:
+        own, asked = self._greedy(split)
+        for depth in range(0 if self.final else len(self.layers)):
+            random, blank = self.layers[0].engine.random(self.seed + depth), self.layers[depth]
+            if depth:
+                lift = partial(hidden_means, model=self.layers[depth - 1], random=random)
+                own = each_matrix(own, lift, blank.visible)
             if depth == len(self.settings):
-                self.run = self.run or self._begin_layer(own, random)
+                if self.run is None:
+                    given = own.training.moments, own.training.effective_size, "n_iter" not in asked
+                    model = start_from_data(blank.visible, blank.hidden, *given, random)
+                    self.run = Run.begin(model, own, asked, random)
+                    self.run.offset = 0.0 if depth else self.offset
                 yield from (self for _ in self.run.train(own))
                 self._end_layer(self.run)
         random = self.layers[0].engine.random(self.seed + len(self.layers))
-        self.tuning = self.tuning or UpDown.begin(
-            self.layers, self.settings, split.everything, self.asked, random
-        )
-        yield from (self for _ in self.tuning.train(self.layers, split.everything))
-
-    def _begin_layer(self, split: Split, random: Random) -> Run:
-        blank, rows = self.layers[len(self.settings)], split.training
-        given = rows.moments, rows.effective_size, "n_iter" not in self.asked
-        run = Run.begin(
-            start_from_data(blank.visible, blank.hidden, *given, random), split, self.asked, random
-        )
-        run.offset = 0.0 if self.settings else self.offset
-        return run
+        yield from (self for _ in self._finish(split, random))
 
     def _end_layer(self, run: Run) -> None:
         self.past, self.past_epochs, self.past_updates = self.history, self.epochs, self.position
         self.layers[len(self.settings)], self.run = run.best_model().for_training(), None
-        self.settings.append(run.trainer.settings)
+        self.settings.append(run.last_settings)
+
+    def _monitor_of(self, model: Any, split: Split, random: Random) -> Monitor:
+        modes = modes_of(model, split.training, random)
+        return Monitor.of(model, split, modes, self.last_settings, random)
 
 
-def _lifted(split: Split, model: Layered, random: Random) -> Split:
-    """The same rows as hidden means, from which each visit draws its own bits."""
-    lifted: dict[int, Array] = {}
-    for rows in filter(None, split):
-        if id(rows.matrix) not in lifted:
-            lifted[id(rows.matrix)] = _hidden_means(Rows(rows.matrix, rows.binary), model, random)
-    parts = {
-        id(rows): replace(rows, matrix=lifted[id(rows.matrix)], binary=model.hidden.binary)
-        for rows in filter(None, split)
-    }
-    return Split(*(parts.get(id(rows)) for rows in split))  # type: ignore[arg-type]
+def each_matrix(split: Split, function: Callable[[Rows], Any], layer: Layer) -> Split:
+    """The same rows of other matrices, which hold this layer's states."""
+    known = [rows for rows in split if rows is not None]
+    wholes = {id(rows.matrix): Rows(rows.matrix, rows.binary) for rows in known}
+    matrices = {key: function(whole) for key, whole in wholes.items()}
+    own = {id(r): replace(r, matrix=matrices[id(r.matrix)], binary=layer.binary) for r in known}
+    return Split(*(own.get(id(rows)) for rows in split))  # type: ignore[arg-type]
 
 
-def _hidden_means(rows: Rows, model: Layered, random: Random) -> np.ndarray:
+def hidden_means(rows: Rows, model: Layered, random: Random) -> np.ndarray:
+    """As data for the next layer, from which each visit draws its own bits."""
     require_memory((len(rows), model.hidden.size), 4, "A hidden layer's means")
     means = np.empty((len(rows), model.hidden.size), np.float32)
     for chunk in chunks(len(rows), model.costs.row_size):

@@ -7,7 +7,7 @@ reaches it. Going down from the top's chains, each layer learns to guess the one
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,11 +19,46 @@ from partita.backends.common import Parts
 from partita.models.layered.belief import Belief
 from partita.models.layered.model import Layered
 from partita.training import rules
+from partita.training.monitor import Monitor
 from partita.training.optimiser import Optimiser
 from partita.training.settings import Settings
+from partita.training.split import Split
+from partita.training.stack import Greedy
 from partita.training.trainer import Trainer, chains_from_data
 
 _PACE, _WARM_UP, _YIELD_EVERY = 0.2, 50, 8
+
+
+class BeliefRun(Greedy):
+    @classmethod
+    def begin(cls, model: Belief, split: Split, asked: dict[str, Any], random: Random) -> Self:
+        return cls([*model.downs, Layered(model.backend)], asked, random.key())
+
+    def best_model(self) -> Any:
+        *lower, top = self.best_layers()
+        return self.final.model(self.layers) if self.final else Belief(top, lower, lower)
+
+    def monitor(self, split: Split) -> Monitor:
+        """Of the top RBM."""
+        model, random = self.best_model(), self.side_random()
+        rows = _top_rows(model, split.everything, random)[0]
+        return self._monitor_of(model, Split(rows, None, rows), random)
+
+    def _finish(self, split: Split, random: Random) -> Iterator[Any]:
+        rows = split.everything
+        self.final = self.final or UpDown.begin(
+            self.layers, self.settings, rows, self.asked, random
+        )
+        return self.final.train(self.layers, rows)
+
+
+def _top_rows(model: Belief, rows: Rows, random: Random) -> tuple[Rows, list[np.ndarray]]:
+    """Some rows as they reach the top RBM, and the mean of each layer under it."""
+    states, _, free = rows.sample(2048, random.host)
+    *lower, top = map(
+        model.engine.on_host, model.upward(model.completed(states, free, random), random)
+    )
+    return Rows(top.astype(np.uint8), model.visible.binary), [each.mean(axis=0) for each in lower]
 
 
 @dataclass
@@ -49,14 +84,11 @@ class UpDown:
     ) -> "UpDown":
         """With each layer's own rate and penalty, and as much work as the first layer had."""
         *lower, top = layers
-        model, (states, _, free) = Belief(top, lower, lower), rows.sample(1024, random.host)
-        guesses = model.upward(model.completed(states, free, random), random)
-        means = [model.engine.on_host(each).mean(axis=0) for each in guesses[:-1]]
+        tops, means = _top_rows(Belief(top, lower, lower), rows, random)
         optimisers = [
             Optimiser.start(layer, mean, own.centered, own.smoothing, True)
             for layer, mean, own in [*zip(lower, means, settings, strict=False)] * 2
         ]
-        tops = Rows(model.engine.on_host(guesses[-1], np.uint8), top.visible.binary)
         size, last = min(len(rows), settings[0].batch_size), settings[-1]
         last = replace(last, batch_size=size, method="pcd", redraw_every=0)
         chains = chains_from_data(top, tops, last.n_chains, random)
@@ -68,6 +100,18 @@ class UpDown:
             count = asked["n_iter"] * len(rows) / size
         parameters = [1 * layer.parameters for layer in lower * 2]
         return cls(parameters, optimisers, settings[:-1] * 2, trainer, math.ceil(count))
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return []
+
+    @property
+    def last_settings(self) -> Settings:
+        return self.top.settings
+
+    @property
+    def is_finished(self) -> bool:
+        return self.position >= self.n_updates
 
     @property
     def share_done(self) -> float:

@@ -1,6 +1,7 @@
 """The RBM as a ``Model``, on whichever back end runs its layers fastest."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,14 @@ class Layered:
         engine, weights = visible.engine, visible.engine.asarray(weights)
         parts = [engine.asarray(part, weights.dtype).reshape(-1) for part in (weights, *tables)]
         return cls(backends.bipartite(visible, hidden, engine.xp.concat(parts)))
+
+    @classmethod
+    def blank_stack(cls, layers: list[Layer]) -> list["Layered"]:
+        """A model with no weights between each layer and the next."""
+        return [
+            cls.of(a, b, np.zeros((a.size, b.size), np.float32), a.first_table(), b.first_table())
+            for a, b in pairwise(layers)
+        ]
 
     @cached_property
     def costs(self) -> Costs:
