@@ -109,7 +109,8 @@ def test_estimates_agree_with_the_sums(kind, monkeypatch):
     monkeypatch.setattr(gaps, "_MOST_ENUMERATED", 0)
     monkeypatch.setattr(gaps, "EXACT_COST", 0)
     found, errors = model.score_samples(V, return_stderr=True)
-    sigmas = (found - log_marginal(model)) / errors
+    sigmas = (found - log_marginal(model))[errors > 0] / errors[errors > 0]
+    assert len(sigmas) > 50
     assert 0.5 < np.median(np.abs(sigmas)) / 0.675 < 1.6
     assert abs(np.median(sigmas)) < 4 * 1.25 / np.sqrt(64)
 

@@ -129,3 +129,29 @@ def test_a_run_ends_early_once_validation_stalls(monkeypatch):
     whole = RBM(4, random_state=0).fit(coins)
     assert early.settings_["n_updates"] < 0.8 * whole.settings_["n_updates"]
     assert early.score(coins) == pytest.approx(whole.score(coins), abs=0.05)
+
+
+@pytest.mark.full_effort
+@pytest.mark.parametrize(("memory", "is_slowed"), [(0.5, True), (0.0, False)])
+def test_a_setback_with_slow_chains_begins_a_slower_run(memory, is_slowed, monkeypatch):
+    read, scores = Monitor.read, iter([-30, -20, -21])
+
+    def with_a_setback(*arguments):
+        reading, score = read(*arguments), next(scores, -19)
+        return reading._replace(training=score, validation=score, stderr=0.01)
+
+    monkeypatch.setattr(Monitor, "read", with_a_setback)
+    monkeypatch.setattr(Monitor, "memory", lambda *_: memory)
+    monkeypatch.setattr(rules, "work_for", lambda *_: 0.2)
+    rbm = RBM(40, random_state=0).fit(truth.clustered_rows(400, 40))
+    first, last = rbm.history_[0], rbm.history_[-1]
+    assert ("slowed" in rbm.history_[1]["event"]) == is_slowed
+    assert (last["k"] >= 2 * first["k"]) == is_slowed
+
+
+def test_memory_tells_slow_chains_from_quick_ones():
+    starts = np.uint8(np.arange(500)[:, None] % 2 * np.ones(60))
+    for strength, is_slow in ((1.0, True), (0.1, False)):
+        model = RBM.from_weights(*truth.two_wells(strength=strength))._ready.model
+        memory = monitor_of(model, starts).memory(model, model.engine.random(0))
+        assert memory > 0.9 if is_slow else abs(memory) < 0.1

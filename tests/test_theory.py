@@ -81,3 +81,22 @@ def test_example_plots_a_bias_that_falls(tmp_path, monkeypatch):
     bias = runpy.run_path(Path(__file__).parents[1] / "examples/cd_bias.py")["bias"]
     assert bias[-1] < bias[0] / 2
     assert (tmp_path / "bias.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_textbook_cd_records_a_curve_that_does_not_change_it():
+    X = truth.clustered_rows(200, 6)
+    options = {"method": "cd", "k": 1, "learning_rate": 0.5, "schedule": "constant", "n_iter": 20}
+    plain, read = (RBM(4, random_state=0, n_readings=n, **options).fit(X) for n in ("auto", 10))
+    assert [entry["epoch"] for entry in read.history_] == pytest.approx(range(2, 21, 2))
+    assert read.history_[-1]["training"] == pytest.approx(read.score(X), abs=1e-4)
+    np.testing.assert_array_equal(read.components_, plain.components_)
+
+
+def test_gibbs_returns_hidden_states_that_go_with_the_rows():
+    parameters = truth.random_parameters(4, 3)
+    rbm = RBM.from_weights(*parameters, random_state=0)
+    v, h = rbm.gibbs(np.zeros((20_000, 4)), 30, return_hidden=True)
+    joint = np.exp(-truth.joint_energies(*parameters) - truth.log_z(*parameters)).ravel()
+    assert truth.fits_distribution(truth.numbers(np.c_[v, h]), joint)
+    assert not truth.fits_distribution(truth.numbers(np.c_[v, h[::-1]]), joint)
+    assert [part.shape for part in rbm.gibbs(np.zeros(4), return_hidden=True)] == [(4,), (3,)]

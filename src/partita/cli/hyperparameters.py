@@ -54,6 +54,7 @@ class Hyperparameters:
     momentum: Annotated[_Text, option("For SGD, or Adam's first decay rate.", "X|auto")] = None
     schedule: Annotated[_Text, option("How the rate falls.", "linear|constant|auto")] = None
     validation_fraction: Annotated[_Text, option("The share of rows held out.", "X|auto")] = None
+    n_readings: Annotated[_Text, option("Points of the learning curve.", "N|auto")] = None
     centered: Annotated[_Text, option("Take centred steps.", "true|false|auto")] = None
     l1: Annotated[_Text, option("The penalty on |W|.", "X|auto")] = None
     l2: Annotated[_Text, option("The penalty on W^2 / 2.", "X|auto")] = None

@@ -21,7 +21,7 @@ from partita.units.layer import UNITS
 
 SETTINGS = (
     "method", "k", "n_chains", "batch_size", "optimizer", "learning_rate", "momentum", "l1", "l2",
-    "centered", "schedule", "n_iter", "effort",
+    "centered", "schedule", "n_iter", "n_readings", "effort",
 )  # fmt: skip
 """The parameters that steer training."""
 
@@ -51,6 +51,7 @@ class Parameters(BaseEstimator):
     validation_fraction: float | str = "auto"
     l1: float | str = "auto"
     l2: float | str = "auto"
+    n_readings: int | str = "auto"
     effort: str = "normal"
     checkpoint: str | os.PathLike[str] | None = None
     device: str = "cpu"
@@ -127,6 +128,7 @@ ALLOWED: dict[str, Allowed] = {
     "hidden": one_of(*HIDDEN_UNITS).or_auto(),
     "method": one_of(*PHASES).or_auto(),
     "k": COUNT.or_auto(),
+    "n_readings": COUNT.or_auto(),
     "n_chains": COUNT.or_auto(),
     "optimizer": one_of("adam", "sgd").or_auto(),
     "momentum": SHARE.or_auto(),

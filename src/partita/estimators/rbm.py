@@ -14,6 +14,7 @@ from partita.arrays.memory import require_memory
 from partita.arrays.rows import Rows, split_gaps
 from partita.backends.array.bipartite import Bipartite
 from partita.encoding.encoding import Encoding
+from partita.encoding.sequences import are_sequences
 from partita.encoding.tables import LazyRows
 from partita.estimators import interactions, parameters, scoring, terms
 from partita.estimators.core import note_features
@@ -87,6 +88,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
         Take steps in the centred parametrisation.
     l1, l2 : float or "auto"
         The penalty l1 |W| + l2 W**2 / 2 on the mean log-likelihood. Setting one zeroes the other.
+    n_readings : int or "auto"
+        How often ``fit`` measures the log-likelihood for ``history_``.
     effort : {"fast", "normal", "best"}
         About 1/8, 1 and 7 times the work.
     scale, binarize : float, optional
@@ -217,6 +220,20 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
 
         shape = matrix.shape[0], backend.hidden.size
         return LazyRows(shape, np.dtype(dtype), compute, backend.costs.row_size)
+
+    def gibbs(self, v: Any, n_steps: int = 1, *, return_hidden: bool = False) -> Any:
+        """Raw sweeps from the rows of ``v``. Binary arrays come back as booleans.
+
+        With ``return_hidden``, also a draw of the hidden units given each row that is returned.
+        """
+        rows = super().gibbs(v, n_steps)
+        if not return_hidden:
+            return rows
+        is_one = getattr(v, "ndim", 2) == 1 and not are_sequences(v)
+        backend, states = self._model.backend, self._encode(rows[None] if is_one else rows)
+        drawn = backend.hidden.draw(backend.hidden_field(states[:]), self._random)
+        hidden = backend.engine.on_host(drawn, float)[0 if is_one else slice(None)]
+        return rows, 2 * hidden - 1 if self._has_spins else hidden
 
     def inverse_transform(self, H: Any) -> Any:
         """E[v | h] in the user's scale; a labelled column gives its likeliest label."""

@@ -28,7 +28,7 @@ def learning_curve(model: Any, ax: Axes | None = None) -> Axes:
     if not readings(model, "training"):
         raise ValueError(
             "This model recorded no log-likelihoods. fit records them in a self-tuning run, "
-            "or when it has validation rows (validation_fraction or X_val)."
+            "or when it is given n_readings or validation rows."
         )
     ax = axes_or_new(ax)
     for name, colour in (("training", DATA), ("validation", MODEL)):

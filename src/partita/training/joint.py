@@ -63,8 +63,11 @@ class Joint(Greedy):
         own = {id(rows): replace(rows, guesses=guesses) for rows in split if rows is not None}
         split = Split(*(own.get(id(rows)) for rows in split))  # type: ignore[arg-type]
         if self.final is None:
-            self.final = Run.begin(self._joined(means), split, self.asked, random)
-            self.final.offset = self.offset
+            self.final = run = Run.begin(self._joined(means), split, self.asked, random)
+            trainer, run.offset, run.schedule.warms_up = run.trainer, self.offset, True
+            known = run.monitor(split).completed_by(trainer.model, random)
+            chosen = np.arange(trainer.settings.n_chains) % len(known.typical)
+            trainer.modes, trainer.phase.chains = known.modes, known.typical[chosen]
         return self.final.train(split)
 
     def _means(self, rows: Rows, random: Random) -> list[np.ndarray]:

@@ -97,9 +97,7 @@ def plan(asked: dict[str, Any], rows: Rows, model: Model) -> tuple[Settings, int
     )
     if is_deep := "deep" in asked:  # Each row's deep layers move too, and are kept in Python.
         fixed += batch_size * (N_STEPS * sweep + 8e-9 * rows.width)
-    jumps = (
-        is_free_to_move and not is_deep and model.visible.is_ordered and model.visible.is_discrete
-    )
+    jumps = is_free_to_move and model.visible.is_ordered and model.visible.is_discrete
     fixed += jumps * _JUMP_SWEEPS * n_chains * sweep
     per_step = n_chains * sweep * PHASES[method].sweeps_per_step
     fewest_steps = np.clip((work / _FEWEST_UPDATES - fixed) / per_step, 2, 8)

@@ -21,6 +21,7 @@ from partita.training.trainer import Trainer, modes_of
 
 _MOST_STAGES, _FEWEST_TUNED_STAGES = 16, 6
 _SECONDS_PER_YIELD, _WORTH_CLUSTERING = 0.05, 0.05
+_ASKED_READING = 0.1  # Nominal seconds, however short the run.
 
 
 @dataclass
@@ -54,8 +55,9 @@ class Run:
         trainer.modes = modes_of(model, split.training, run.side_random(), most_rows)
         affordable = SHARE * n_updates * cost / run.monitor(split).least_cost(model)
         fewest = _FEWEST_TUNED_STAGES if schedule.is_tuned else 1
-        schedule.n_stages = min(n_updates, int(np.clip(affordable, fewest, _MOST_STAGES)))
-        run.is_tracked = schedule.is_tuned or affordable >= 1 or split.validation is not None
+        n_stages = asked.get("n_readings", int(np.clip(affordable, fewest, _MOST_STAGES)))
+        schedule.n_stages, is_wanted = min(n_updates, n_stages), "n_readings" in asked
+        run.is_tracked = any([schedule.is_tuned, is_wanted, affordable >= 1, split.validation])
         return run
 
     @property
@@ -146,6 +148,7 @@ class Run:
             trainer.modes = monitor.modes
         if self.is_tracked:
             budget = SHARE * controller.update_cost * (self.position - schedule.stage_start)
+            budget = max(budget, _ASKED_READING * ("n_readings" in controller.asked))
             reading = monitor.read(model, budget, self.knots, self.side_random())
             self.knots = reading.knots
         entry = self._entry(reading)

@@ -26,6 +26,8 @@ class Schedule:
     ramp_start: int = 0
     ramp_factor: float = 1.0
     warm_up_start: int = 0
+    warms_up: bool = False
+    """Whether the rate starts low even in a run that is not tuned."""
     origin: int = 0
     """Where the run last began from its first weights."""
 
@@ -55,7 +57,8 @@ class Schedule:
             return [1.0] * count
         positions = np.arange(self.position, self.position + count)
         # Weights that move before the chains have settled can leave them behind for good.
-        warm_up = min(_MOST_WARM_UP, _WARM_UP_SHARE * self.n_updates) if self.is_tuned else 1
+        is_gentle = self.is_tuned or self.warms_up
+        warm_up = min(_MOST_WARM_UP, _WARM_UP_SHARE * self.n_updates) if is_gentle else 1
         factors = self._falling(positions)
         factors *= np.minimum(1.0, (positions - self.warm_up_start + 1) / warm_up)
         return factors.tolist()
