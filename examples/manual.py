@@ -1,6 +1,6 @@
 """Run the manual's examples, and put their output and pictures in it: python examples/manual.py
 
-A ``text`` block right after a ``python`` block is that block's output. Name pages to run only those.
+A ``text`` block right after a ``python`` block is that block's output. Name pages to run just them.
 """
 
 import io
@@ -14,7 +14,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).resolve().parents[1]
-EXAMPLE = re.compile(r"^(```python\n((?:(?!```).*\n)*)```\n)(\n```text\n(?:(?!```).*\n)*```\n)?", re.M)
+EXAMPLE = re.compile(
+    r"^(```python\n((?:(?!```).*\n)*)```\n)(\n```text\n(?:(?!```).*\n)*```\n)?", re.M
+)
 
 
 def refresh(page):

@@ -16,7 +16,7 @@ from partita.partition.estimate import SIGMAS, Estimate
 N_CHAINS, N_DRAWS, _WARM_UP = 24, 12, 6
 _STUCK = 0.3  # The share of a column's variance that may lie between chains.
 _RARE_VARIANCE = 0.02
-_LENGTHS, _PASSES = (8, 32, 128, 512, 2048), 3
+_LENGTHS, _PASSES, _DOUBLINGS = (8, 32, 128, 512, 2048), 3, 5
 _EVEN_VARIANCE, _LARGEST_STDERR = 0.12, 0.08  # Of a row's log-weights, and of its mass.
 
 
@@ -110,28 +110,39 @@ class Chains:
         return found
 
     def _bridged(self) -> tuple[np.ndarray, np.ndarray]:
-        backend, layer, to_numpy = (
-            self.model.backend,
-            self.model.visible,
-            self.model.engine.to_numpy,
-        )
+        """Each row's draws double until its error is small, for as long as that is in reach."""
         means = sum(self.advance().sums(hidden=True) for _ in range(2)) / (2 * N_CHAINS)
-        guess, free = backend.visible_field(means), self.free[::N_CHAINS]
-        normalisers = to_numpy(layer.log_normaliser(guess, free))[:, None]
-        slopes = (to_numpy(guess) * free).astype(np.float32)[..., None]
-        fields = backend.engine.xp.repeat(guess, N_CHAINS, axis=0)
+        guesses, chains = self.model.backend.visible_field(means), self
+        rows, ratios = np.arange(len(means)), np.empty((2, len(means), N_CHAINS, 0))
+        values, errors = np.empty((2, len(rows)))
+        for left in range(_DOUBLINGS, -1, -1):
+            more = chains._log_ratios(guesses[rows], max(N_DRAWS, ratios.shape[-1]))
+            ratios = np.concatenate([ratios, more], axis=-1)
+            values[rows], errors[rows] = bridged(*ratios)
+            excess = (errors[rows] / _LARGEST_STDERR) ** 2
+            if not (goes_on := (excess >= 1) & (excess < 2**left)).any():
+                break
+            rows, ratios, chains = rows[goes_on], ratios[:, goes_on], chains.of_rows(goes_on)
+        return values, errors
+
+    def _log_ratios(self, guesses: Array, count: int) -> np.ndarray:
+        """log p* - log q, at draws from p and from q: independent cells with these fields."""
+        backend, layer, engine = self.model.backend, self.model.visible, self.model.engine
+        free, fields = self.free[::N_CHAINS], engine.xp.repeat(guesses, N_CHAINS, axis=0)
+        normalisers = engine.to_numpy(layer.log_normaliser(guesses, free))[:, None]
+        slopes = (engine.to_numpy(guesses) * free).astype(np.float32)[..., None]
 
         def log_ratios(states: Array) -> np.ndarray:
-            cells = to_numpy(states).reshape(len(free), N_CHAINS, -1)
-            energies = to_numpy(self.model.energy(states)).reshape(cells.shape[:2])
+            cells = engine.to_numpy(states).reshape(len(free), N_CHAINS, -1)
+            energies = engine.to_numpy(self.model.energy(states)).reshape(cells.shape[:2])
             return normalisers - energies - (cells @ slopes)[..., 0]
 
         def drawn() -> Array:
             values = backend.as_states(layer.draw(fields, self.random, self.free))
-            return backend.engine.xp.where(backend.engine.asarray(self.free), values, self.states)
+            return engine.xp.where(engine.asarray(self.free), values, self.states)
 
-        pairs = [(log_ratios(self.advance().states), log_ratios(drawn())) for _ in range(N_DRAWS)]
-        return bridged(*np.transpose(pairs, (1, 2, 3, 0)))
+        pairs = [(log_ratios(self.advance().states), log_ratios(drawn())) for _ in range(count)]
+        return np.transpose(pairs, (1, 2, 3, 0))
 
     def _log_weights(self, ladder: Ladder, n_steps: int) -> np.ndarray:
         betas = np.r_[0, np.linspace(0, 1, n_steps + 1)][:, None]  # A sweep at 0 draws the base.

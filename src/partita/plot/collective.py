@@ -23,12 +23,13 @@ def contacts(model: Any, ax: Axes | None = None) -> Axes:
     grid = np.zeros((np.ptp(places) + 1,) * 2)
     grid[np.ix_(places - places.min(), places - places.min())] = values
     # A few pairs, often neighbours, would otherwise leave all others pale.
-    top = np.sort(values, axis=None)[-max(1, len(names) // 2)]
+    top = max(np.sort(values, axis=None)[-max(1, len(names) // 2)], values.max() / 3)
     low, high = places.min() - 0.5, places.max() + 0.5
     image = ax.imshow(grid, "Blues", vmin=0, vmax=top or 1, extent=(low, high, high, low))
     ax.figure.colorbar(image, ax=ax, label="strength", shrink=0.8)
     if numbers_in(names) or len(names) > _MOST_NAMED:
         ax.set(xlabel="position", ylabel="position")
+        ax.locator_params(integer=True)
     else:
         shown = [shortened(name, 16) for name in names]
         ax.set_xticks(places, shown, rotation=90, size=7, **LITERAL)

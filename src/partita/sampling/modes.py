@@ -145,12 +145,13 @@ class Modes:
 
     def log_densities(self, layer: Layer, states: Any, free: Any = None) -> np.ndarray:
         """Of each row's known cells under each component. Free cells must hold 0."""
-        states, real = layer.engine.on_host(states), layer.real
+        real, on_host = layer.real, layer.engine.on_host
         chances = np.where(real, 1, self.means)
         off = np.log1p(-chances * layer.binary)
         slopes = (np.log(chances) - off).T.astype(np.float32)
-        parts = chunks(len(states), layer.size, CELLS_IN_CACHE * 4)
-        total = np.concatenate([states[part].astype(np.float32) @ slopes for part in parts])
+        parts = chunks(states.shape[0], layer.size, CELLS_IN_CACHE * 4)
+        total = np.concatenate([on_host(states[part], np.float32) @ slopes for part in parts])
+        states = states if layer.is_discrete else on_host(states)
         total = total + (off.sum(axis=1) if free is None else ~free @ off.T)
         for number in range(0 if layer.is_discrete else len(self)):
             variance = self.variances[number]

@@ -19,7 +19,7 @@ from partita.arrays.cpu.primitives import (
 from partita.backends.numba.couplings import Couplings
 from partita.backends.numba.layout import scratch
 from partita.backends.numba.sums import Lists, count_blocks, make_lists, update_fields
-from partita.backends.numba.threads import Tasks, claim, finish, run_tasks
+from partita.backends.numba.threads import Tasks, claim, finish, run_tasks, threads_worth
 
 REFRESH = 128  # Sweeps between fresh sums of the fields, which end rounding drift.
 THREADED_WORK = 80_000  # Units drawn in a call, below which waking a thread does not pay.
@@ -85,8 +85,7 @@ def sweep(
         False only weighs.
     """
     n_chains, width = len(states), len(path.visible_base) + len(path.hidden_base)
-    if n_chains * width * (len(betas) - 1) < THREADED_WORK:
-        n_threads = 1
+    n_threads = threads_worth(n_chains * width * (len(betas) - 1) / THREADED_WORK, n_threads)
     log_weights, n_tasks = np.zeros(n_chains), count_blocks(n_chains, width, n_threads)
     run_tasks(
         _sweep, n_tasks, n_threads, states, free, sites, couplings, path, betas, keys, move,

@@ -4,6 +4,7 @@ The caller starts at once and helpers join when they wake, so a busy or absent h
 nothing. Unlike Numba's own threading layers, this survives fork and Python threads.
 """
 
+import math
 import os
 import queue
 import threading
@@ -28,6 +29,14 @@ class Tasks(NamedTuple):
     total: int
     rank: int
     n_threads: int
+
+
+def threads_worth(work: float, n_threads: int) -> int:
+    """For work in units of the least that is worth sharing.
+
+    Each helper costs the same to wake, one after another, so the best count grows as a root.
+    """
+    return max(1, min(n_threads, math.isqrt(int(4 * work))))
 
 
 def run_tasks(function: Any, n_tasks: int, n_threads: int, *arguments: Any) -> None:

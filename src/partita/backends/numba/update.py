@@ -1,8 +1,8 @@
 """Many updates in one call, so that neither Python nor waking a thread comes between them.
 
-An update is a cycle of tasks: load its rows; move and project them in blocks; sum the hidden
-means; step each word of visible units, in three phases if the weights have a structure;
-step the hidden biases.
+An update is a cycle of phases, with a barrier after each: move and project its rows in blocks; sum
+the hidden means; step each word of visible units, in three phases if the weights have a structure;
+step the hidden biases and load the next rows.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from partita.backends.numba.jumps import Components, jump_block
 from partita.backends.numba.layout import aligned
 from partita.backends.numba.structured import Structure
 from partita.backends.numba.sums import count_blocks, update_fields
-from partita.backends.numba.threads import Tasks, claim_in_phases, finish, run_tasks
+from partita.backends.numba.threads import Tasks, claim_in_phases, finish, run_tasks, threads_worth
 from partita.backends.numba.tiles import ALL_BITS, LARGEST_INTEGER, store_rows
 
 _THREADED_WORK = 120_000  # Units drawn or projected in an update, below which sharing does not pay.
@@ -59,8 +59,8 @@ def run(
     (n_updates, size), (n_chains, n_words) = updates.order.shape, chains.shape
     n_rows, n_hidden = size + n_chains, len(learner.hidden_bias)
     width = n_words * LANES + n_hidden
-    if (size + n_chains * len(updates.betas)) * width + learner.weights.size // 4 < _THREADED_WORK:
-        n_threads = 1
+    work = (size + n_chains * len(updates.betas)) * width + learner.weights.size // 4
+    n_threads = threads_worth(work / _THREADED_WORK, n_threads)
     statistics = Statistics(
         np.concatenate([updates.rows[updates.order[0]], chains]),
         np.empty(n_rows, np.float32),
@@ -70,7 +70,8 @@ def run(
         np.empty(n_words * n_hidden, np.float32),
     )
     n_blocks = count_blocks(max(size, n_chains), width, n_threads)
-    cuts = np.cumsum([0, 1, n_blocks, 1, *[n_words] * (3 if structure else 1), 1])
+    cuts = np.cumsum([0, n_blocks, 1, *[n_words] * (3 if structure else 1), 1])
+    _load_first(updates, statistics)
     path = Path.at_top(learner.visible_bias, learner.hidden_bias)
     run_tasks(
         _update, n_updates * int(cuts[-1]), n_threads, cuts, np.zeros(cuts[-1], np.int64), learner,
@@ -99,6 +100,11 @@ def _load(updates: Updates, number: int, statistics: Statistics) -> None:
         largest = max(largest, abs(weights[row]))
     if statistics.means.itemsize == 2:
         statistics.unit[0] = largest * max(1.0, len(states) / 65536) / LARGEST_INTEGER
+
+
+@kernel
+def _load_first(updates: Updates, statistics: Statistics) -> None:
+    _load(updates, 0, statistics)
 
 
 @helper
@@ -139,7 +145,7 @@ def _update(
     components: Components | None,
 ) -> None:
     (n_rows, n_words), size = statistics.states.shape, updates.order.shape[1]
-    n_chains, n_blocks, bias = n_rows - size, cuts[2] - cuts[1], learner.hidden_bias
+    n_chains, n_blocks, bias = n_rows - size, cuts[1], learner.hidden_bias
     workspace = make_workspace(-(-max(size, n_chains) // n_blocks), n_words * LANES, len(bias))
     columns, unused = gradient.make_columns(n_rows), np.empty(0)
     task = claim_in_phases(tasks, cuts, turns)
@@ -147,11 +153,9 @@ def _update(
         number, place = divmod(task, len(turns))
         rule, key = updates.rules[number], updates.keys[number]
         if place < cuts[1]:
-            _load(updates, number, statistics)
-        elif place < cuts[2]:
-            start, stop = (place - 1) * size // n_blocks, place * size // n_blocks
+            start, stop = place * size // n_blocks, (place + 1) * size // n_blocks
             _project(statistics, start, stop, learner, key, workspace)
-            start, stop = (place - 1) * n_chains // n_blocks, place * n_chains // n_blocks
+            start, stop = place * n_chains // n_blocks, (place + 1) * n_chains // n_blocks
             chains, keys = (
                 statistics.states[size + start : size + stop],
                 updates.keys[number : number + 1],
@@ -164,10 +168,10 @@ def _update(
                 workspace,
             )  # fmt: skip
             _project(statistics, size + start, size + stop, learner, key, workspace)
-        elif place < cuts[3]:
+        elif place < cuts[2]:
             gradient.sum_hidden(learner, statistics, size, columns)
         elif place < cuts[-2]:
-            phase, word = divmod(place - cuts[3], n_words)
+            phase, word = divmod(place - cuts[2], n_words)
             if structure is None:
                 gradient.ascend_word(learner, couplings, statistics, word, rule, columns)
             elif phase == 0:
@@ -179,5 +183,7 @@ def _update(
         else:
             gradient.ascend_hidden_biases(learner, statistics, rule)
             keep_in_range(couplings, learner.weights, columns.turned)
+            if number + 1 < len(updates.rules):
+                _load(updates, number + 1, statistics)
         finish(tasks)
         task = claim_in_phases(tasks, cuts, turns)

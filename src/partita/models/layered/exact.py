@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from partita.arrays.engine import Random
-from partita.arrays.functions import Array, exp_of_minus_abs
+from partita.arrays.functions import Array, chunks, exp_of_minus_abs
 from partita.backends.array.bipartite import Bipartite
 from partita.backends.common import Costs, Parts
 from partita.models.contracted import LARGEST_COUPLING
@@ -38,7 +38,11 @@ class Enumeration:
         states = backend.engine.asarray(self.layer.states(numbers))
         if self.over_visible:
             return states
-        return backend.visible.draw(backend.visible_field(states), random)
+        fields = (
+            backend.visible_field(states[part]) for part in chunks(count, backend.visible.size)
+        )
+        draws = (backend.as_states(backend.visible.draw(field, random)) for field in fields)
+        return backend.engine.xp.concat(list(draws))
 
     def statistics(self) -> Parts:
         backend, rest, sums = self.backend, self._probabilities(), list[Parts]()
