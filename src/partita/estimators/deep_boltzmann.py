@@ -46,7 +46,7 @@ class DeepBoltzmannMachine(Deep, Estimator):
     components_ : ndarray
         The first weights transposed, as in ``RBM``.
     encoding_, settings_, history_
-        As for ``RBM``. The history holds mean-field bounds.
+        As for ``RBM``. The history holds lower bounds.
     """
 
     _run_class = Joint

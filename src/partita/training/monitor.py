@@ -8,7 +8,7 @@ import numpy as np
 from partita.arrays.engine import Random
 from partita.arrays.functions import Array
 from partita.arrays.rows import Batch, Rows
-from partita.models.layered.mean_field import mean_field
+from partita.models.layered.mean_field import sampled_bounds
 from partita.models.model import Model, Solvable
 from partita.partition.annealing import Route
 from partita.partition.marginal import quick_log_masses
@@ -25,7 +25,7 @@ SHARE = 0.1
 """Of the training's work, for tracking it."""
 
 _PROBE_ROWS, _PROBE_CELLS = 4096, 1 << 24
-_CHAINS, _LEAST_STEPS, _MEAN_FIELD_STEPS = 64, 64, 5
+_CHAINS, _LEAST_STEPS = 64, 64
 _SEARCH_SLACK = 3.0  # How far a search may exceed the budget of a reading before it is cut.
 
 
@@ -174,8 +174,8 @@ class Monitor:
             return float(np.average(masses, weights=weights))
         masses = -model.engine.to_numpy(model.energy(states))
         if free is not None and self.settings.is_deep:
-            found = mean_field(model.backend, states, free, _MEAN_FIELD_STEPS)  # type: ignore[attr-defined]
-            masses = model.engine.to_numpy(found.bounds)
+            found = sampled_bounds(model.backend, states, free, random)  # type: ignore[attr-defined]
+            masses = model.engine.to_numpy(found)
         elif free is not None:
             gappy = free.any(axis=1)
             masses[gappy] = quick_log_masses(

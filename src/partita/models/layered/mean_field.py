@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from partita.arrays.engine import Random
 from partita.arrays.functions import Array, row_sums
 from partita.backends.array.bipartite import Bipartite
 
@@ -41,3 +42,16 @@ def mean_field(backend: Bipartite, states: Array, free: np.ndarray, most_steps: 
     bounds = own + hidden.log_normaliser(field) - backend.visible.energy(known)
     known[:, columns] += below
     return MeanField(known, hidden.mean(field), bounds)
+
+
+def sampled_bounds(backend: Bipartite, states: Array, free: np.ndarray, random: Random) -> Array:
+    """A far tighter bound on average: one draw of the free cells, with the hidden summed out."""
+    layer, field = (
+        backend.visible,
+        backend.visible_field(mean_field(backend, states, free, 4).hidden),
+    )
+    drawn = backend.clamped(layer.draw(field, random, free), states, free)
+    log_guesses = -layer.energy(drawn * backend.floats(free), field) - layer.log_normaliser(
+        field, free
+    )
+    return -backend.energy(drawn) - log_guesses
