@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_expit, logsumexp
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from truth import DEVICES, bits, clustered_rows, finite_differences, fits_distribution, numbers
@@ -170,18 +171,27 @@ def test_a_stopped_fit_resumes_to_the_same_weights(kind, fatal, tmp_path, monkey
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_mixed_table_with_gaps_in_a_pipeline(kind, device, tmp_path):
+def test_a_mixed_table_with_gaps(kind, device, tmp_path):
     rng = np.random.default_rng(0)
     y = rng.random(300) < 0.5
     table = pd.DataFrame({"size": rng.normal(4 * y, 1), "flag": y ^ (rng.random(300) < 0.1)})
     table["colour"] = np.where(y, "red", rng.choice(["blue", "green"], 300))
     table.loc[::9, "size"] = np.nan
-    model = kind((14, 6, 4), device=device, **BRIEF)
-    assert make_pipeline(model, LogisticRegression()).fit(table, y).score(table, y) > 0.9
+    model = kind((14, 6, 4), device=device, **BRIEF).fit(table)
+    assert LogisticRegression().fit(first := model.transform(table, 0), y).score(first, y) > 0.9
     filled = model.impute(table)["size"][::9]
     assert np.abs(filled - 4 * y[::9]).mean() < 1.3
     assert list(model.sample(3)) == list(table)
     assert write_report(model, table[:60], tmp_path / "r.html")[0].status == "good"
+
+
+@pytest.mark.full_effort
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_top_layer_tells_digits_apart_in_a_pipeline(kind):
+    images, labels = load_digits(return_X_y=True)
+    model = kind((48, 24), scale=16, binarize=0.45, effort="fast", random_state=0)
+    pipeline = make_pipeline(model, LogisticRegression(max_iter=500)).fit(images[::2], labels[::2])
+    assert pipeline.score(images[1::2], labels[1::2]) > 0.75
 
 
 @pytest.mark.parametrize("name", ["dbm", "dbn"])

@@ -111,7 +111,7 @@ class Chains:
 
     def _bridged(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's draws double until its error is small, for as long as that is in reach."""
-        means = sum(self.advance().sums(hidden=True) for _ in range(2)) / (2 * N_CHAINS)
+        means: Any = sum(self.advance().sums(hidden=True) for _ in range(2)) / (2 * N_CHAINS)
         guesses, chains = self.model.backend.visible_field(means), self
         rows, ratios = np.arange(len(means)), np.empty((2, len(means), N_CHAINS, 0))
         values, errors = np.empty((2, len(rows)))
