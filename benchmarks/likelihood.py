@@ -84,7 +84,9 @@ def measure(name, seed, options, without):
         )
         loss, is_settled = 100 * abs(ours - theirs).max(), diagnostics.reliable
     else:
-        log_z = rbm.log_partition(tol=options.tol)
+        # The usual tolerance would blur the second decimal of the smallest figures.
+        tol = options.tol or float(np.clip(0.003 * PUBLISHED.get(name, 100), 0.015, 0.1))
+        log_z = rbm.log_partition(tol=tol)
         try:
             loss, is_settled = -rbm.score(rows), True
         except UnreliableEstimateError:
@@ -98,7 +100,7 @@ def main():
     parser.add_argument("--quick", dest="effort", action="store_const", const="fast")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--tol", type=float, default=0.1)
+    parser.add_argument("--tol", type=float)
     parser.add_argument("--shares", action="store_true", help="judge the shares of clusters")
     parser.add_argument("--without", nargs="+", choices=["nothing", *HEURISTICS])
     options = parser.parse_args(namespace=argparse.Namespace(effort="normal"))
