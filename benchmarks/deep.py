@@ -1,4 +1,4 @@
-"""Deep models beside an RBM on binarized MNIST, trained on train + valid as the published ones."""
+"""Deep models beside an RBM on binarized MNIST. The published ones had train + valid."""
 
 from unittest import mock
 
@@ -9,9 +9,9 @@ from partita import RBM, DeepBeliefNetwork, DeepBoltzmannMachine
 from partita.training.rules import EFFORTS
 
 
-def measure(model):
+def measure(model, parts=("train", "valid")):
     data = density("binarized_mnist")
-    fitting = timed(model.fit, np.vstack([data["train"], data["valid"]]))[1]
+    fitting = timed(model.fit, np.vstack([data[part] for part in parts]))[1]
     found, scoring = timed(model.log_likelihood, data["test"])
     bound = (
         f"{-model.lower_bound(data['test']).mean():.2f}" if hasattr(model, "lower_bound") else ""
@@ -31,7 +31,7 @@ def dbm():
 
 
 def dbn():
-    measure(DeepBeliefNetwork((500, 2000), random_state=0))
+    measure(DeepBeliefNetwork((500, 2000), random_state=0), ["train"])
 
 
 def rbm():
