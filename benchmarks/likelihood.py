@@ -27,6 +27,7 @@ PUBLISHED = {
 
 # What to replace in partita.training, to switch a heuristic off.
 HEURISTICS = {
+    "slowing": ("controller.Controller._is_outrun", lambda *_: False),
     "leaps": ("controller.Controller._starts_leaps", lambda *_: False),
     "flips": ("controller._SPARSE", 0),
     "balancing": ("balance.balanced", lambda *_: None),

@@ -14,10 +14,11 @@ from scipy import sparse
 
 from partita.arrays.functions import chunks
 from partita.encoding import containers, records
-from partita.encoding.column import SMALLEST_VARIANCE, Column, Label
+from partita.encoding.column import Column, Label
 from partita.encoding.inference import infer_columns, position_of
 from partita.encoding.layout import Layout
 from partita.encoding.merging import checked_merges
+from partita.encoding.plain import columns_of_kinds, uniform_columns
 from partita.encoding.sequences import are_sequences, as_frame, as_strings
 from partita.encoding.tables import as_table
 from partita.encoding.ties import NO_TIES, Ties
@@ -90,36 +91,15 @@ class Encoding:
     @classmethod
     def uniform(cls, kind: str, n_features: int, n_states: int | None = None) -> "Encoding":
         """Return the encoding of columns of one kind, with no standardising."""
-        column = {
-            "binary": Column("binary"),
-            "spin": Column("spin", labels=(-1, 1)),
-            "categorical": Column("categorical", "int64", tuple(range(n_states or 0))),
-            "gaussian": Column("gaussian", min_variance=SMALLEST_VARIANCE),
-        }.get(kind)
-        if column is None or not column.is_valid() or n_features < 1:
-            raise ValueError(
-                "Expected one or more 'binary', 'spin', 'gaussian' or (with n_states) "
-                f"'categorical' columns, not {n_features} of kind {kind!r}."
-            )
-        return cls((column,) * n_features)
+        return cls(uniform_columns(kind, n_features, n_states))
 
     @classmethod
     def of_kinds(
         cls, visible: Any, n_statistics: int, n_states: Any, scale: Any, binarize: Any
     ) -> "Encoding":
         """Return the unstandardised encoding of one kind, or one a column; "auto" is binary."""
-        if isinstance(visible, str):
-            visible = "binary" if visible == "auto" else visible
-            if visible != "categorical" or np.ndim(n_states) == 0:
-                width = (n_states or 1) if visible == "categorical" else 1
-                columns = cls.uniform(visible, n_statistics // width, n_states).columns
-                if visible == "binary" and scale is not None:
-                    columns = (Column("binary", spread=float(scale)),) * len(columns)
-                return cls(columns, scale=scale, binarize=binarize)
-            visible = [visible] * len(n_states)
-        pairs = zip(visible, np.broadcast_to(n_states, len(visible)), strict=True)
-        each = (cls.of_kinds(kind, count or 1, count, scale, binarize) for kind, count in pairs)
-        return cls(tuple(one.columns[0] for one in each), scale=scale, binarize=binarize)
+        columns = columns_of_kinds(visible, n_statistics, n_states, scale)
+        return cls(columns, scale=scale, binarize=binarize)
 
     def with_groups(self, groups: Sequence[Sequence[int]], ties: Any = NO_TIES) -> "Encoding":
         """Return an encoding in which each group of K binary sites is one site of K + 1 states.

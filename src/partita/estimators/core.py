@@ -23,8 +23,8 @@ from partita.training.run import Run
 
 STRUCTURE = (
     "n_components", "hidden", "visible", "scale", "binarize", "given", "graph", "fields",
-    "sparsity", "layer_sizes", "energy",
-    "domain", "n_features", "base_scale", "sampler", "n_leapfrog",
+    "sparsity", "layer_sizes", "energy", "domain", "n_features", "base_scale", "sampler",
+    "n_leapfrog",
 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from partita.arrays.memory import require_memory
 from partita.encoding.tables import LazyRows
@@ -51,7 +52,8 @@ class Deep(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeepParameters, Co
 
     @property
     def _sizes(self) -> list[int]:
-        return list(self._ready.structure["layer_sizes"])
+        check_is_fitted(self)
+        return self.settings_["layer_sizes"]
 
     @property
     def _n_features_out(self) -> int:

@@ -196,8 +196,8 @@ class DeepBeliefNetwork(Deep):
     def _upper(self) -> list[dict[str, np.ndarray]]:
         return [terms.arrays_of(layer) for layer in [*self._model.downs[1:], self._model]]
 
-    def _layers(self, encoding: Encoding) -> list[Layer]:
-        sites = [encoding.sites, *([Site("binary")] * size for size in self.layer_sizes)]
+    def _layers(self, encoding: Encoding, sizes: Any) -> list[Layer]:
+        sites = [encoding.sites, *([Site("binary")] * size for size in sizes)]
         engine = parameters.engine_of(self)
         return [Layer(each, engine) for each in sites]
 
@@ -205,7 +205,7 @@ class DeepBeliefNetwork(Deep):
         self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Any:
         """Blank: each layer starts from the one below, once that is trained."""
-        layers = self._layers(encoding)
+        layers = self._layers(encoding, self.layer_sizes)
         require_memory(
             [sum(a.size * b.size for a, b in pairwise(layers))], 80, "Training this model"
         )
@@ -222,7 +222,7 @@ class DeepBeliefNetwork(Deep):
     def _model_from(
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
     ) -> Any:
-        *lower, top = pairwise(self._layers(encoding))
+        *lower, top = pairwise(self._layers(encoding, settings["layer_sizes"]))
         downs, ups = (
             [terms.model_of(*pair, arrays, f"{way}{depth}_") for depth, pair in enumerate(lower)]
             for way in ("down", "up")

@@ -1,6 +1,7 @@
 """The deep Boltzmann machine: an RBM between its odd layers and its even ones."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -72,13 +73,13 @@ class DeepBoltzmannMachine(Deep, Estimator):
         """Mean field's lower bound on each row's log-likelihood, at the estimate of log Z."""
         fitted, backend, matrix = self._ready, self._backend, self._encode(X)
 
-        def of_states(states: Any) -> np.ndarray:
-            found = mean_field(backend, states, free, _MEAN_FIELD_STEPS)
-            return backend.engine.to_numpy(found.bounds)
+        def bounds(states: Any, free: np.ndarray) -> np.ndarray:
+            return backend.engine.to_numpy(mean_field(backend, states, free, _MEAN_FIELD_STEPS)[2])
 
-        parts = []
-        for _, states, free in scoring.row_chunks(fitted, matrix):  # noqa: B007
-            parts.append(scoring.over_binarisations(of_states, states, backend.visible.binary))
+        parts = [
+            scoring.over_binarisations(partial(bounds, free=free), states, backend.visible.binary)
+            for _, states, free in scoring.row_chunks(fitted, matrix)
+        ]
         log_z = scoring.settled(
             fitted, masses := np.concatenate(parts) + self.encoding_.log_emission(X)
         )
@@ -131,22 +132,21 @@ class DeepBoltzmannMachine(Deep, Estimator):
         n_latent = int(sum(self.layer_sizes[1::2]))
         return replace(super()._infer_encoding(X, **options), n_latent=n_latent)
 
-    def _layers(self, encoding: Encoding) -> tuple[Layer, Layer]:
-        engine, n_odd = parameters.engine_of(self), sum(self.layer_sizes[::2])
+    def _layers(self, encoding: Encoding, sizes: Any) -> tuple[Layer, Layer]:
+        engine, n_odd = parameters.engine_of(self), sum(sizes[::2])
         return Layer(encoding.sites, engine), Layer([Site("binary")] * n_odd, engine)
 
     def _start_model(
         self, encoding: Encoding, rows: Rows, asked: dict[str, Any], random: Random
     ) -> Layered:
-        visible, hidden = self._layers(encoding)
+        visible, hidden = self._layers(encoding, self.layer_sizes)
         require_memory((visible.size, hidden.size), 60, "Training this model")
-        return self._masked(Layered.blank_stack([visible, hidden])[0])
+        return self._masked(Layered.blank_stack([visible, hidden])[0], self.layer_sizes)
 
     def _adjusted(self, asked: dict[str, Any], encoding: Encoding, rows: Rows) -> dict[str, Any]:
         return asked | {"deep": [int(size) for size in self.layer_sizes]}
 
-    def _masked(self, model: Layered) -> Layered:
-        sizes = list(self.layer_sizes)
+    def _masked(self, model: Layered, sizes: Any) -> Layered:
         if len(sizes) == 2:
             return model
         counts = [len(model.visible.sites) - sum(sizes[1::2]), *sizes]
@@ -160,4 +160,5 @@ class DeepBoltzmannMachine(Deep, Estimator):
     def _model_from(
         self, arrays: dict[str, np.ndarray], encoding: Encoding, settings: dict[str, Any]
     ) -> Layered:
-        return self._masked(terms.model_of(*self._layers(encoding), arrays))
+        sizes = settings["layer_sizes"]
+        return self._masked(terms.model_of(*self._layers(encoding, sizes), arrays), sizes)

@@ -91,7 +91,8 @@ def fit(
                     saved.save(run)
         except KeyboardInterrupt:
             # The run may be in the middle of an update, so the last checkpoint stays as it is.
-            _keep_best(estimator, run, split, encoding, seed)
+            if run.position:
+                _keep_best(estimator, run, split, encoding, seed)
             raise
     _keep_best(estimator, run, split, encoding, seed)
     if estimator.verbose:

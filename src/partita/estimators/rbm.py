@@ -1,8 +1,6 @@
 """The restricted Boltzmann machine as a scikit-learn estimator."""
 
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +14,7 @@ from partita.backends.array.bipartite import Bipartite
 from partita.encoding.encoding import Encoding
 from partita.encoding.sequences import are_sequences
 from partita.encoding.tables import LazyRows
-from partita.estimators import interactions, parameters, scoring, terms
+from partita.estimators import interactions, parameters, scoring, terms, thermal
 from partita.estimators.core import note_features
 from partita.estimators.tabular import Inputs, TableEstimator
 from partita.estimators.terms import Terms
@@ -261,22 +259,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Parameters, TableE
         return interactions.effective_couplings(self._ready)
 
     def _with_hidden_fixed(self, hidden: Any) -> Layered:
-        model, size = self._ready.precise, self.n_components_
-        is_unit = parameters.number(
-            f"a number from 0 to {size - 1}", lambda x: 0 <= x < size, Integral
-        )
-        states = {"binary": (0, 1), "spin": (-1, 1)}.get(self.settings_["hidden"])
-        least = 0 if self.settings_["hidden"] == "relu" else -np.inf
-        if not isinstance(hidden, Mapping):
-            raise ValueError(f"hidden must be a dict from units to their values, not {hidden!r}.")
-        for unit, value in hidden.items():
-            parameters.require("Each key of hidden", unit, is_unit)
-            if not (value in states if states else least <= value < np.inf and np.isfinite(value)):
-                raise ValueError(f"A {self.settings_['hidden']} unit cannot be fixed at {value!r}.")
-        values = np.array(list(hidden.values()), float)
-        return model.with_hidden_fixed(
-            np.array(list(hidden), int), (values + 1) / 2 if self._has_spins else values
-        )
+        return thermal.with_hidden_fixed(self._ready.precise, self.settings_["hidden"], hidden)
 
     @property
     def _model(self) -> Layered:

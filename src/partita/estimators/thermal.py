@@ -2,7 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,22 @@ def drawn_states(
     if not diagnostics.reliable:
         warnings.warn(str(diagnostics), MixingWarning, stacklevel=3)
     return states, diagnostics
+
+
+def with_hidden_fixed(model: Any, kind: str, hidden: Any) -> Any:
+    """An RBM's visible layer, given the user's ``{unit: value}``."""
+    size, states = model.hidden.size, {"binary": (0, 1), "spin": (-1, 1)}.get(kind)
+    is_unit = number(f"a number from 0 to {size - 1}", lambda x: 0 <= x < size, Integral)
+    least = 0 if kind == "relu" else -np.inf
+    if not isinstance(hidden, Mapping):
+        raise ValueError(f"hidden must be a dict from units to their values, not {hidden!r}.")
+    for unit, value in hidden.items():
+        require("Each key of hidden", unit, is_unit)
+        if not (value in states if states else least <= value and np.isfinite(value)):
+            raise ValueError(f"A {kind} unit cannot be fixed at {value!r}.")
+    values = np.array(list(hidden.values()), float)
+    values = (values + 1) / 2 if kind == "spin" else values
+    return model.with_hidden_fixed(np.array(list(hidden), int), values)
 
 
 def entropy(fitted: Fitted, log_z: Estimate, count: int, random: Random) -> Estimate:
