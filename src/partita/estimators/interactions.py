@@ -70,7 +70,8 @@ def _typical_fields(fitted: Fitted) -> Any:
     model: Any = fitted.model
     random, is_input = model.engine.random(fitted.seed), fitted.encoding.is_input
     if "typical" not in fitted.cache:
-        if is_input.any():
+        if is_input.any() or (len(fitted.modes) and not fitted.is_cheap_to_enumerate):
+            # The data's clusters give the modes' shares, far sooner than equilibrium would.
             states = fitted.modes.sample(model.visible, _N_DRAWS, random)
             states = model.step(states, random, 50, np.broadcast_to(~is_input, states.shape))
         else:
