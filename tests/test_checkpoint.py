@@ -167,7 +167,7 @@ def test_a_checkpoint_in_use_is_refused(tmp_path):
 def test_a_file_can_name_only_the_cores_dataclasses(name):
     template, loaded = RBM.from_weights([[1.0]], [0], [0])._ready.model, set(sys.modules)
     with pytest.raises(ValueError, match="no part of a run"):
-        snapshot.unflatten({"object": [*name, {"dict": []}]}, template, {})
+        snapshot.unflatten({"object": [*name, {"dict": []}]}, [template], {})
     assert set(sys.modules) == loaded
 
 

@@ -153,8 +153,9 @@ def test_a_stopped_fit_resumes_to_the_same_weights(kind, fatal, tmp_path, monkey
     expected, advance, calls = kind((5, 4), **options).fit(X), Trainer.advance, []
 
     def mortal(self, rows, factors):
+        has_begun = bool(calls)
         calls.extend(factors)
-        if fatal * 1.5 < len(calls) < 1000:
+        if has_begun and fatal * 1.5 < len(calls) < 1000:
             calls.extend([0] * 1000)
             raise KeyboardInterrupt
         return advance(self, rows, factors)

@@ -85,14 +85,19 @@ def test_update(n_visible, n_hidden, centred, adam):
         compare_updates(fused, generic, states, centred, adam)
 
 
-def compare_updates(fused, generic, states, centred, adam, atol=3e-4):
+def compare_updates(fused, generic, states, centred, adam):
     rule = Rule(0.01, 0.9, 0.99, 0.01, 1e-3, 1e-3, 1e-2) if adam else Rule(0.1, 0.5, l2=0.01)
     data = Batch(states[:70], np.random.default_rng(0).dirichlet(np.ones(70)))
     for model in (fused, generic):
         optimiser = Optimiser.start(model, states.mean(axis=0), centred, 0.01, False)
         for _ in range(3):
             optimiser.ascend(model, data, Batch(states[70:], np.full(80, 1 / 80)), rule)
-    np.testing.assert_allclose(fused.parameters, generic.parameters, atol=atol)
+    # A plain bias also gathers the rounding of all its weights; the centred one is what is stepped.
+    weights, visible, hidden = (a - b for a, b in zip(fused.parts, generic.parts, strict=True))
+    visible += weights @ optimiser.hidden_centre
+    hidden += optimiser.visible_centre @ weights
+    for error in (weights, visible, hidden):
+        np.testing.assert_allclose(error, 0, atol=1e-4)
     # Both orientations of the tiles must have followed.
     moved = [m.step(states, Engine().random(1), 3) for m in (fused, fused.for_training())]
     np.testing.assert_array_equal(*moved)
@@ -102,8 +107,7 @@ def compare_updates(fused, generic, states, centred, adam, atol=3e-4):
 def test_update_in_16_bits(centred):
     fused, generic, states = both([BIT] * 200, 130)
     assert fused.backend.couplings.is_rounded
-    # A centred hidden bias gathers the errors of all 200 of its weights.
-    compare_updates(fused, generic, states, centred, adam=False, atol=200 * 1e-5)
+    compare_updates(fused, generic, states, centred, adam=False)
     np.testing.assert_allclose(fused.parts.weights, generic.parts.weights, atol=2e-5)
 
 

@@ -64,8 +64,8 @@ def test_a_run_may_be_lengthened_as_it_goes(monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     stage = {"training": -1.0, "validation": None, "event": "extended"}
     states = [
-        SimpleNamespace(position=9, n_updates=10, epochs=1.0, history=[]),
-        SimpleNamespace(position=10, n_updates=40, epochs=1.1, history=[stage]),
+        SimpleNamespace(share_done=0.9, epochs=1.0, history=[]),
+        SimpleNamespace(share_done=0.25, epochs=1.1, history=[stage]),
     ]
     assert list(progress.shown(iter(states))) == states
     assert re.search(

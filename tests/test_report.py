@@ -129,7 +129,9 @@ def test_an_unsettled_log_z_gives_bounds(sound, monkeypatch, above, status):
     estimate = Estimate(true, 1.0, true - 1, true + above, "ais", False)
 
     def fail(rows):
-        raise UnreliableEstimateError(estimate, score - above, score + 1)
+        error = UnreliableEstimateError(estimate, score - above, score + 1)
+        error.log_masses = -model.free_energy(rows)
+        raise error
 
     monkeypatch.setattr(model, "score_samples", fail)
     found = judged(model, X, training)

@@ -94,7 +94,9 @@ def test_sparsity_confines_units_to_few_sites():
         squares = weights.var(axis=1)
         return squares / squares.sum()
 
-    assert sites("auto")[[1, 9]].sum() > max(0.97, sites(0)[[1, 9]].sum())
+    plain, usual, strong = (1 - sites(strength)[[1, 9]].sum() for strength in (0, "auto", 0.1))
+    assert strong < 0.03
+    assert strong < usual < plain / 3
 
 
 def test_a_graph_and_inputs_on_the_command_line():
