@@ -28,16 +28,20 @@ def median_time(runs):
     return f"{np.median([time for _, time in runs]):.0f} s"
 
 
-def mutants(cases=({}, {"method": "cd"})):
+def mutants(efforts=("fast", "normal"), seeds=SEEDS):
     data = alignment("BLAT_ECOLX.a2m.gz")
     measured = pd.read_csv(data_dir() / "proteins/BLAT_ECOLX_mutants.csv")
     places = [(f"pos{mutant[1:-1]}", mutant[-1]) for mutant in measured.mutant]
     header("Beta-lactamase", "Spearman", "Fit")
-    for options in cases:
-        runs = [fitted(RBM(random_state=seed, **options), data) for seed in SEEDS]
+    for effort in efforts:
+        runs = [fitted(RBM(effort=effort, random_state=seed), data) for seed in seeds]
         effects = (model.mutation_effects(data.X.iloc[0]).stack()[places] for model, _ in runs)
         found = [spearmanr(each, measured.log_fitness)[0] for each in effects]
-        row(options, each_seed(found, 3), median_time(runs))
+        row(effort, each_seed(found, 3), median_time(runs))
+
+
+def best_mutants():
+    mutants(["best"], [0])
 
 
 def mean_field(data):
@@ -127,4 +131,4 @@ def time_series():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, mutants, contacts, readable_units, critical_ising, time_series)
+    run_parts(__doc__, mutants, best_mutants, contacts, readable_units, critical_ising, time_series)

@@ -115,6 +115,7 @@ def test_headers_and_cells(read_text, content, names, rows):
         ("a,b\n", "no rows"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells where 3"),
         ("a;b\n1,234;2\n", "'1,234' is unclear.*--decimal"),
+        ("a;b\n970;2\n1.170;3\n", "'1.170' is unclear.*--decimal"),
         ("0,1,2\n1,0,1\n0,1,0\n", "--header or --no-header"),
         ("y\nn\ny\nn\nn\n", "--header or --no-header"),
         ("a,b,c,d\nx,1,2,3\ny,1,2,3\nx\n", "line 4 has 1 cells"),
@@ -125,6 +126,12 @@ def test_headers_and_cells(read_text, content, names, rows):
 def test_unclear_text_names_the_cause(read_text, content, message):
     with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
         read_text(content)
+
+
+def test_a_point_is_a_decimal_mark_unless_it_could_group_thousands(read_text):
+    assert rows_of(read_text("a;b\n2.125;970\n1.170;3\n").X) == [[2.125, 970], [1.17, 3]]
+    assert rows_of(read_text("a;b\n970;2.5\n1.170;3\n").X) == [[970, 2.5], [1.17, 3]]
+    assert rows_of(read_text("a;b\n970;2,5\n1.170;3\n").X) == [[970, 2.5], [1170, 3]]
 
 
 def test_options_settle_text(read_text, tmp_path):

@@ -26,6 +26,7 @@ _TO_PYTHON = {
 }
 # Codes that a float would change: leading zeros, or more digits than it holds.
 _CODE = re.compile(r"0\d+|[-+]?\d{16,}")
+_HUNDREDS = re.compile(r"[1-9]\d\d")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # Bare signs, telephone numbers and signed amounts start like a formula, but call nothing.
 _HARMLESS = re.compile(r"[-+=@/ ]*|[-+][$€£(]?\d[\d .,()/:-]*[%°$€£]?[^\W\d]*")
@@ -61,11 +62,13 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
     for column in columns:
         if any(map(is_word, column)):
             continue
+        # Beside 970, 1.170 may well be a thousand and more.
+        has_hundreds = any(map(_HUNDREDS.fullmatch, column))
         for cell in column:
             marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
             if len(marks) == 1:
                 proof.setdefault(marks[0], cell)
-            elif "," in cell:
+            elif "," in cell or (has_hundreds and "." in cell):
                 unclear = cell
     if len(proof) == 2 or (unclear and not proof):
         examples = " and ".join(map(repr, proof.values())) or repr(unclear)

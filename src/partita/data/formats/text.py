@@ -59,6 +59,8 @@ def _plain_numbers(outline: Outline) -> np.ndarray | None:
         return None
     lines = [outline.records[position] for position in outline.rows]
     body = "".join(lines)
+    if "." in body and not re.search(r"\.(?!\d{3}\b)|\b0\.", body):  # All may group thousands.
+        return None
     dtype = float if any(mark in body for mark in ".eEnN") else np.int64
     try:
         numbers = np.loadtxt(lines, dtype, None, outline.dialect.joiner or None, ndmin=2)
