@@ -13,6 +13,7 @@ from partita.models.model import Trainable
 from partita.training import balance, rules
 from partita.training.monitor import Monitor, Reading
 from partita.training.optimiser import free_weights
+from partita.training.overfit import gap_and_luck
 from partita.training.schedule import Schedule
 from partita.training.split import Split
 from partita.training.trainer import N_FLIPS, Trainer, chains_from_data
@@ -36,7 +37,8 @@ class Controller:
     asked: dict[str, Any]
     update_cost: float
     has_rejoined: bool = False
-    gap_offset: float | None = None
+    controls: np.ndarray | None = None
+    luck: float = 0.0
     n_collapses: int = 0
     stages_without_gain: int = 0
     collapses_in_a_row: int = 0
@@ -61,7 +63,7 @@ class Controller:
         """The position at which ``adapt_penalty`` is next due."""
         if not rules.tunes_penalty(self.asked) or split.validation is None or self.has_rejoined:
             return math.inf
-        if self.gap_offset is None:
+        if self.controls is None:
             two_epochs = 2 * math.ceil(len(split.training) / trainer.settings.batch_size)
             return max(schedule.position + 1, min(two_epochs, 300, schedule.n_updates // 20))
         every = max(20, schedule.n_updates // _PENALTY_CHECKS)
@@ -73,19 +75,19 @@ class Controller:
         """Set the penalty from the gap between training and validation log-likelihood.
 
         MacKay's evidence rule is l2 = effective parameters / (rows * |W|**2), and the gap estimates
-        effective parameters / rows. What the gap was before the model could overfit is the luck of
-        the split, and is subtracted. So is all that would be left with no weights, or a penalty
-        that cannot close the gap would grow as the weights shrink, without end.
+        effective parameters / rows. Part of the gap is the luck of the split, which shows in the
+        rows' scores before the model could overfit. It also shows in those with no weights, without
+        which a penalty that cannot close the gap would grow as the weights shrink, without end.
         """
         settings, n_rows = trainer.settings, split.training.effective_size
-        gap = monitor.gap(trainer.model, random)
-        if self.gap_offset is None:
-            layer = trainer.model.visible
-            # Real columns' early luck is in their spread, which a few weights then explain away.
-            least = -math.inf if layer.is_discrete else 0.0
-            self.gap_offset = max(gap, monitor.gap_without_weights(layer, split.training), least)
+        scores, is_first = monitor.scores(trainer.model, random), self.controls is None
+        if self.controls is None:
+            plain = monitor.scores_without_weights(trainer.model.visible, split.training)
+            self.controls = np.column_stack([plain, scores])
+        gap, self.luck = gap_and_luck(scores, self.controls, *(b.weights for b in monitor.probes))
+        if is_first:
             return
-        gap = _GAP_GAIN * max(0.0, gap - self.gap_offset)
+        gap = _GAP_GAIN * max(0.0, gap - self.luck)
         structure, free = trainer.model.structure, free_weights(trainer.model)
         scales = trainer.optimiser.penalty_scales = structure.penalty_scales(free)
         absolute, square = (
@@ -243,7 +245,7 @@ class Controller:
     def _rejoin(self, trainer: Trainer, split: Split) -> None:
         self.has_rejoined, trainer.order = True, trainer.order[:0]
         # Models now compete on training rows, where the best one must not win by overfitting.
-        overfit = max(0.0, self.best_training - self.best_score - (self.gap_offset or 0))
+        overfit = max(0.0, self.best_training - self.best_score - self.luck)
         self.best_score = self.best_training - overfit - 0.01 * abs(self.best_training)
         if rules.tunes_penalty(self.asked):
             share, settings = len(split.training) / len(split.everything), trainer.settings

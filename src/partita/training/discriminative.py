@@ -46,11 +46,10 @@ class Hybrid:
         variants[:, -self.n_labels :] = columns[:, None] == np.arange(self.n_labels)
         return Batch(variants, weights[rows] * shares[rows, columns])
 
-    def mean_log_chance(self, model: Model, data: Batch) -> float:
-        """The mean of log p(y | x), in which an unlabelled row counts 0."""
+    def log_chances(self, model: Model, data: Batch) -> np.ndarray:
+        """Each row's log p(y | x), or 0 if it has no label."""
         states, labels, labelled = self._parts(model, data)
-        own = (self._log_chances(model, states) * labels).sum(axis=1)
-        return float(np.average(own * labelled, weights=data.weights))
+        return (self._log_chances(model, states) * labels).sum(axis=1) * labelled
 
     def _parts(self, model: Model, data: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         states = model.engine.on_host(data.states)

@@ -53,6 +53,10 @@ class Monitor:
         return self.settings.hybrid
 
     @property
+    def _joint_weight(self) -> float:
+        return self.hybrid.weight if self.hybrid else 1.0
+
+    @property
     def needs_log_z(self) -> bool:
         return self.settings.inputs is None and self.settings.method != "pseudo"
 
@@ -83,39 +87,33 @@ class Monitor:
 
     def least_cost(self, model: Model) -> float:
         """The nominal seconds of the cheapest reading worth having."""
-        costs, probes = model.costs, filter(None, (self.training, self.validation))
+        costs = model.costs
         annealed = costs.search + 2 * _CHAINS * _LEAST_STEPS * costs.sweep
-        sweeps = sum(len(b.weights) * (1 if b.free is None else 8) for b in probes)
+        sweeps = sum(len(b.weights) * (1 if b.free is None else 8) for b in self.probes)
         return 1e-3 + min(2 * costs.exact, annealed) + sweeps * costs.sweep
 
-    def gap(self, model: Model, random: Random) -> float:
-        """Training less validation log-likelihood, in which log Z cancels."""
-        assert self.validation is not None
-        training, validation = (
-            self.objective(model, batch, 0.0, random) for batch in (self.training, self.validation)
-        )
-        return training - validation
+    @property
+    def probes(self) -> list[Batch]:
+        return [batch for batch in (self.training, self.validation) if batch is not None]
 
-    def gap_without_weights(self, layer: Layer, rows: Rows) -> float:
-        """The same for independent columns fitted to these rows, which no penalty can close."""
-        assert self.validation is not None
+    def scores(self, model: Model, random: Random) -> np.ndarray:
+        """Of the training rows and then the validation rows, but for log Z."""
+        return np.concatenate([self._objectives(model, batch, random) for batch in self.probes])
+
+    def scores_without_weights(self, layer: Layer, rows: Rows) -> np.ndarray:
+        """The same for independent columns fitted to these rows."""
         (mean, square), count, real = rows.moments, rows.effective_size, layer.real
         means = np.where(real, mean, (count * mean + 0.2) / (count + 0.4))
         variances = np.maximum(square - mean**2, layer.min_variances + 1e-12)[real]
         independent = Modes(means[None], variances[None], *np.zeros((2, 1)))
         scores = []
-        for batch in (self.training, self.validation):
+        for batch in self.probes:
             states, free = batch.states, batch.free
             if self.settings.inputs is not None:
                 free = ~counted_cells(batch, self.settings.inputs)
                 states = layer.engine.on_host(states) * ~free
-            scores.append(
-                np.average(
-                    independent.log_densities(layer, states, free)[:, 0], weights=batch.weights
-                )
-            )
-        training, validation = scores
-        return float(training - validation) * (self.hybrid.weight if self.hybrid else 1)
+            scores.append(independent.log_densities(layer, states, free)[:, 0])
+        return np.concatenate(scores) * self._joint_weight
 
     def memory(self, model: Model, random: Random) -> float:
         """The chains' autocorrelation over 30 sweeps, along the axes on which they differ most."""
@@ -158,20 +156,23 @@ class Monitor:
                 route.knots,
             )
         validation = self.validation and self.objective(model, self.validation, log_z, random)
-        stderr *= self.hybrid.weight if self.hybrid else 1
+        stderr *= self._joint_weight
         return Reading(
             self.objective(model, self.training, log_z, random), validation, stderr, knots
         )
 
     def objective(self, model: Model, batch: Batch, log_z: float, random: Random) -> float:
         """The batch's mean log-likelihood, or whatever stands in its place in this run."""
+        mean = np.average(self._objectives(model, batch, random), weights=batch.weights)
+        return float(mean) - self._joint_weight * log_z
+
+    def _objectives(self, model: Model, batch: Batch, random: Random) -> np.ndarray:
         (states, weights, free), inputs = batch, self.settings.inputs
         if self.settings.method == "pseudo":
             states = (
                 states if free is None else self.modes.fill(model.visible, states, free, random)
             )
-            masses = model.pseudo_log_masses(states, counted_cells(batch, inputs))  # type: ignore[attr-defined]
-            return float(np.average(masses, weights=weights))
+            return model.pseudo_log_masses(states, counted_cells(batch, inputs))  # type: ignore[attr-defined]
         masses = -model.engine.to_numpy(model.energy(states))
         if free is not None and self.settings.is_deep:
             found = sampled_bounds(model.backend, states, free, random)  # type: ignore[attr-defined]
@@ -187,9 +188,8 @@ class Monitor:
                 np.broadcast_to(~inputs, states.shape),
             )
             masses -= quick_log_masses(model, self.typical, known, outputs, random)
-        joint = float(np.average(masses, weights=weights)) - log_z
         if self.hybrid is None:
-            return joint
+            return masses
         if free is not None:  # The gaps are filled without a look at the label.
             blind = free | (
                 np.arange(model.visible.size) >= model.visible.size - self.hybrid.n_labels
@@ -197,5 +197,5 @@ class Monitor:
             states = np.where(
                 free, model.engine.to_numpy(model.step(states, random, 10, blind)), states
             )
-        conditional = self.hybrid.mean_log_chance(model, Batch(states, weights, free))
-        return self.hybrid.weight * joint + (1 - self.hybrid.weight) * conditional
+        conditional = self.hybrid.log_chances(model, Batch(states, weights, free))
+        return self.hybrid.weight * masses + (1 - self.hybrid.weight) * conditional
