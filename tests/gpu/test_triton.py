@@ -1,7 +1,7 @@
 """The Triton kernels against enumeration and the array code: on a GPU, or else interpreted.
 
 The interpreter must be chosen before Triton is imported, so without a GPU these tests run in a
-process of their own, which test_device.py starts.
+process of their own, which test_compile.py starts.
 """
 
 import os

@@ -47,12 +47,13 @@ def sum_columns(
     number, first = tl.load(clock + 1), tl.program_id(0) * 16
     rule, lanes = rules + number * RULE_SIZE, tl.arange(0, 16)
     total, of_data = tl.zeros((128, 16), tl.float32), tl.zeros((128, 16), tl.float32)
+    columns = first + lanes[None, :]
     for start in range(0, N_ROWS, 128):
         rows = (start + tl.arange(0, 128)).to(tl.int64)[:, None]
-        below, above = (rows < N_ROWS) & (first < N_IN), (rows < N_ROWS) & (first >= N_IN)
-        terms = tl.load(states + rows * N_IN + first + lanes[None, :], below, 0.0).to(tl.float32)
+        below, above = (rows < N_ROWS) & (columns < N_IN), (rows < N_ROWS) & (columns >= N_IN)
+        terms = tl.load(states + rows * N_IN + columns, below, 0.0).to(tl.float32)
         terms *= tl.load(signs + number * N_ROWS + rows, below, 0.0)
-        terms += tl.load(means + rows * N_OUT + first - N_IN + lanes[None, :], above, 0.0)
+        terms += tl.load(means + rows * N_OUT + columns - N_IN, above, 0.0)
         total += terms
         of_data += tl.where(rows < n_data, terms, 0.0)
     unit, mass, units = tl.load(rule + _UNIT), tl.load(rule + _MASS), first - N_IN + lanes
