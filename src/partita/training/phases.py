@@ -14,7 +14,7 @@ from partita.sampling.tempering import Replicas
 N_RUNGS = 8
 _RESPACE_EVERY = 100
 _BUFFER_PER_CHAIN, _RESERVOIR_PER_CHAIN = 4, 10
-_FEWEST_TAKEN, _OFFER_PAUSE = 0.01, 16
+_N_OFFERS, _FEWEST_TAKEN, _OFFER_PAUSE = 7, 0.01, 16
 _FREEZE_BELOW, _RETREAT_BELOW = 0.3, 0.1
 
 
@@ -58,8 +58,8 @@ class Persistent(Phase):
 class Replay(Phase):
     """Persistent chains that take turns out of a larger buffer.
 
-    Each is offered a fresh start from independent units that resemble the ``typical`` states.
-    Taking it with the Metropolis probability lets chains change modes, and adds no bias.
+    Each is offered fresh starts from independent units that resemble the ``typical`` states. It
+    picks among those and its own state by importance weight, and so changes modes without bias.
     """
 
     buffer: Array = None
@@ -79,14 +79,15 @@ class Replay(Phase):
         return self._batch(data)
 
     def _offer_fresh_starts(self, model: Model, random: Random) -> None:
-        xp, count, ladder = model.engine.xp, self.chains.shape[0], model.ladder(self.typical)
-        both = model.engine.joined([self.chains, ladder.draw_base(count, random)])
-        log_weights = ladder.log_ratio(both, np.zeros(2 * count), np.ones(2 * count))
-        chance = xp.exp(xp.clip(log_weights[count:] - log_weights[:count], None, 0))
-        taken = random.uniform((count,), chance.dtype) < chance
-        self.chains = xp.where(taken[:, None], both[count:], both[:count])
+        count, ladder = self.chains.shape[0], model.ladder(self.typical)
+        states = model.engine.joined([self.chains, ladder.draw_base(_N_OFFERS * count, random)])
+        ones = np.ones(states.shape[0])
+        log_weights = model.engine.to_numpy(ladder.log_ratio(states, 0 * ones, ones))
+        noisy = np.fmax(log_weights, -np.inf) + random.host.gumbel(size=len(ones))  # NaN loses.
+        picks = noisy.reshape(-1, count).argmax(axis=0)
+        self.chains = states[picks * count + np.arange(count)]
         # In many dimensions hardly any offer is taken, so few are made.
-        self.pause = 0 if xp.mean(chance) > _FEWEST_TAKEN else _OFFER_PAUSE
+        self.pause = 0 if np.mean(picks > 0) > _FEWEST_TAKEN else _OFFER_PAUSE
 
 
 @dataclass
