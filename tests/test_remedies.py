@@ -132,9 +132,11 @@ def test_a_run_ends_early_once_validation_stalls(monkeypatch):
 
 
 @pytest.mark.full_effort
-@pytest.mark.parametrize(("memory", "is_slowed"), [(0.5, True), (0.0, False)])
-def test_a_setback_with_slow_chains_begins_a_slower_run(memory, is_slowed, monkeypatch):
-    read, scores = Monitor.read, iter([-30, -20, -21])
+@pytest.mark.parametrize(
+    ("memory", "fall", "is_slowed"), [(0.5, 1, True), (0.0, 1, False), (0.5, 0.2, False)]
+)
+def test_a_setback_with_slow_chains_begins_a_slower_run(memory, fall, is_slowed, monkeypatch):
+    read, scores = Monitor.read, iter([-30, -20, -20 - fall])
 
     def with_a_setback(*arguments):
         reading, score = read(*arguments), next(scores, -19)

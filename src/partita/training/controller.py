@@ -26,7 +26,7 @@ _PATIENCE = 3
 _SHORT_RUN = 3.0  # Nominal seconds, too few to be worth mistaking a plateau for the end.
 _COLLAPSE_SHARE, _COLLAPSE_NATS = 0.15, 1.0
 _MOST_EXTRA_STAGES = 2
-_SETBACK, _SLOW_MEMORY = 0.003, 0.1
+_SETBACK, _ROW_SPREAD, _SLOW_MEMORY = 0.003, 0.4, 0.1  # The first two are shares of the score.
 _SPARSE, _FEWEST_JUMPS = 0.1, 0.02
 
 
@@ -119,7 +119,7 @@ class Controller:
         gained = score > self.best_score + max(noise / 2, 2e-4 * abs(score))
         self.stages_without_gain = 0 if gained else self.stages_without_gain + 1
         self.collapses_in_a_row = self._has_collapsed(reading) * (self.collapses_in_a_row + 1)
-        if validated and self._is_outrun(trainer, schedule, model, reading, monitor, random):
+        if validated and self._is_outrun(trainer, schedule, model, reading, monitor, split, random):
             self._slow_down(trainer, schedule, split)
             yield "slowed"
         elif self.collapses_in_a_row:
@@ -166,6 +166,7 @@ class Controller:
         model: Trainable,
         reading: Reading,
         monitor: Monitor,
+        split: Split,
         random: Random,
     ) -> bool:
         """Whether the model has got worse, and its chains are slow enough to be the cause."""
@@ -173,10 +174,12 @@ class Controller:
         has_other_moves = settings.jumps or settings.redraw_every or settings.hybrid
         if is_set or has_other_moves or schedule.origin or self.asked["effort"] < 1:
             return False
+        # A loss within the sampling error of so few rows is not worth a second, longer run.
+        setback = max(_SETBACK, _ROW_SPREAD / math.sqrt(split.everything.effective_size))
         return (
             monitor.needs_log_z
             and model.visible.is_discrete
-            and self._fell(reading, max(2 * reading.stderr, _SETBACK * abs(self.best_training)))
+            and self._fell(reading, max(2 * reading.stderr, setback * abs(self.best_training)))
             and monitor.memory(model, random) > _SLOW_MEMORY
         )
 
