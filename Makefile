@@ -12,7 +12,7 @@ demo: $(VENV)/has-core
 	$(BIN)/partita demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -112,10 +112,10 @@ def test_compare():
 def test_the_published_mnist_model(data_dir):
     file = scipy.io.loadmat(data_dir / "models/mnistvh_CD25.mat")
     rbm = RBM.from_weights(file["vishid"], file["visbiases"], file["hidbiases"])
-    estimate = rbm.log_partition(tol=0.25)
+    rows = np.load(data_dir / "density/binarized_mnist.npz")["test"]
+    estimate = rbm.log_partition(tol=0.25, X=rows, random_state=0)
     assert estimate.reliable
     assert estimate.value == pytest.approx(451.28, abs=0.4)
-    rows = np.load(data_dir / "density/binarized_mnist.npz")["test"]
     assert -rbm.free_energy(rows).mean() - estimate.value == pytest.approx(-86.34, abs=0.4)
 
 

@@ -202,8 +202,10 @@ class Solver:
 
     @property
     def _pilot_steps(self) -> int:
-        steps = self.scale * _PILOT_COST / (_CHAINS * self.model.costs.sweep)
-        return int(np.clip(steps, 64, 2000 * self.scale))
+        costs = self.model.costs
+        # A tiny model needs few steps, and their overhead would outweigh all its work.
+        steps = min(_PILOT_COST / (_CHAINS * costs.sweep), 40 * costs.row_size, 2000)
+        return int(max(64, self.scale * steps))
 
     def _typical(self, rows: Array, random: Random) -> Array:
         """States for the broad base to resemble: of the modes, the rows, or a short annealing."""
