@@ -28,11 +28,20 @@ HAS_WIDE_REGISTERS = "+avx512f" in (
 
 _njit: Any = partial(numba.njit, error_model="numpy")
 
-helper: Callable[[Callable[..., Any]], Any] = _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-"""Compile a function that only kernels call."""
+_Decorator = Callable[[Callable[..., Any]], Any]
+_inner: Any = partial(_njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-inlined: Callable[[Callable[..., Any]], Any] = _njit(inline="always")
-"""The same for an inner loop, where a call would count references to each array."""
+helper: _Decorator = _inner(_nrt=False)
+"""Compile a function that only kernels call, and that neither makes nor returns an array.
+
+It then counts no references, whose atomic steps can take a fifth of an update.
+"""
+
+allocating: _Decorator = _inner()
+"""A helper that makes arrays."""
+
+inlined: _Decorator = _njit(inline="always")
+"""A helper for an inner loop, where a call would copy the description of each array."""
 
 
 def kernel(function: Callable[..., Any]) -> Any:

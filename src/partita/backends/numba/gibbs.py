@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partita.arrays.cpu.compiler import helper, inlined, kernel
+from partita.arrays.cpu.compiler import allocating, helper, inlined, kernel
 from partita.arrays.cpu.lanes import LANES
 from partita.arrays.cpu.primitives import (
     WINDOW,
@@ -94,7 +94,7 @@ def sweep(
     return log_weights
 
 
-@helper
+@allocating
 def make_workspace(block: int, n_visible: int, n_hidden: int) -> Workspace:
     return Workspace(
         scratch((block + 1) * n_visible),

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from partita.arrays import ascent
-from partita.arrays.cpu.compiler import helper, inlined
+from partita.arrays.cpu.compiler import allocating, helper, inlined
 from partita.arrays.cpu.lanes import LANES, Accumulator, Lanes, Memory, lanewise, loop
 from partita.arrays.cpu.primitives import lowest_bit
 from partita.backends.numba.couplings import Couplings, copy_block
@@ -56,7 +56,7 @@ class Columns(NamedTuple):
     turned: np.ndarray
 
 
-@helper
+@allocating
 def make_columns(n_rows: int) -> Columns:
     # The extra room keeps the units' lists out of each other's cache sets.
     offsets, ends = np.empty(LANES * (n_rows + 16), np.int32), np.empty(LANES, np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from partita.arrays.cpu import lanes
-from partita.arrays.cpu.compiler import helper, kernel
+from partita.arrays.cpu.compiler import allocating, helper, kernel
 from partita.arrays.cpu.lanes import LANES, Lanes, Memory, lanewise
 from partita.arrays.cpu.primitives import hashed, softplus_sum, sum_where
 from partita.backends.common import Mixture
@@ -46,7 +46,7 @@ def jump(
     run_tasks(_jump, n_tasks, n_threads, states, free, keys, sites, parameters, components)
 
 
-@helper
+@allocating
 def jump_block(
     visible: np.ndarray,
     first: int,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from partita.arrays.cpu.compiler import helper, kernel
+from partita.arrays.cpu.compiler import allocating, kernel
 from partita.arrays.cpu.lanes import I8, LANES, Lanes, Memory, lanewise
 
 OFF = -1e30
@@ -75,7 +75,7 @@ def _matching_parts(matrix: np.ndarray, tiles: np.ndarray) -> Iterator[tuple[np.
         yield columns, tile[: len(matrix), : columns.shape[1]]
 
 
-@helper
+@allocating
 def scratch(size: int, dtype: Any = np.float32) -> np.ndarray:
     """Uninitialised numbers that start on a cache line."""
     raw = np.empty(size + 32, dtype)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from partita.arrays.cpu.compiler import helper
+from partita.arrays.cpu.compiler import allocating, helper
 from partita.arrays.cpu.lanes import I32, LANES, Lanes, Memory, lanewise
 from partita.arrays.cpu.primitives import count_bits
 from partita.backends.numba.tiles import SPARE_BIT, add_rows, prefetch_row
@@ -36,7 +36,7 @@ def count_blocks(n_rows: int, width: int, n_threads: int) -> int:
     return min(n_rows, -(-n_rows // (block * n_threads)) * n_threads)
 
 
-@helper
+@allocating
 def make_lists(block: int, width: int) -> Lists:
     return Lists(
         np.empty((block // 2 + 2) * width, np.int32),
