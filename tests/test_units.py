@@ -1,6 +1,7 @@
 """One contract for every pair of unit types, against enumeration and quadrature."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,11 @@ from scipy.special import logsumexp
 
 import partita
 from partita import RBM
+from partita.arrays.engine import Engine
 from partita.arrays.rows import Batch
 from partita.models.layered import exact
+from partita.units import fused
+from partita.units.relu import ReLU
 
 VISIBLE = {
     "binary": ["binary"] * 3,
@@ -269,3 +273,14 @@ def test_mutation_effects():
         assert rbm.pseudo_likelihood([row]) < -logsumexp(expected)
     total = -sum(logsumexp(effects.loc[column].dropna()) for column in range(3))
     assert rbm.pseudo_likelihood([row]) == pytest.approx(total)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("field", [-300, -30, -10.01, -9.99, -3, 0, 4, 100])
+def test_a_rectified_draw_is_the_truncated_normals_quantile(field, dtype):
+    uniforms = (np.arange(1, 4096) / 4096).astype(dtype)
+    fields, fixed = np.full_like(uniforms, field), SimpleNamespace(uniform=lambda *_: uniforms)
+    law = stats.truncnorm(-field, np.inf, loc=field)
+    np.testing.assert_allclose(law.cdf(ReLU().draw(fields, None, fixed)), uniforms, atol=2e-4)
+    drawn = fused.call(ReLU(), "draw", np.tile(fields, (50, 1)), [], Engine().random(0)).ravel()
+    assert stats.kstest(drawn, law.cdf).pvalue > 1e-3 > stats.kstest(1.03 * drawn, law.cdf).pvalue
