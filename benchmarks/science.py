@@ -81,8 +81,8 @@ def contacts():
     for kind, method in (BoltzmannMachine, "auto"), (BoltzmannMachine, "pseudo"), (RBM, "auto"):
         runs = [fitted(kind(method=method, effort="fast", random_state=n), data) for n in SEEDS]
         found = np.transpose([precisions(model.interactions()) for model, _ in runs])
-        drawn = pair_correlations(runs[0][0].sample(10_000))
-        pearson = f"{np.corrcoef(drawn, observed)[0, 1]:.3f}"
+        drawn = (pair_correlations(model.sample(10_000)) for model, _ in runs)
+        pearson = each_seed([np.corrcoef(each, observed)[0, 1] for each in drawn], 3)
         row(f"{kind.__name__}, {method}", *map(each_seed, found), pearson, median_time(runs))
 
 

@@ -35,6 +35,7 @@ def _strict(monkeypatch):
     """Small blocks and budgets; and a tensor made without a device lands on one that fails."""
     monkeypatch.setattr(functions, "CELLS_PER_CHUNK", 1 << 15)
     monkeypatch.setattr("partita.partition.solver._PILOT_COST", 0.02)
+    monkeypatch.setattr("partita.partition.solver._SAMPLING_BUDGET", 2.0)
     with torch.device("meta"):
         yield
 
