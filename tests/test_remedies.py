@@ -151,6 +151,24 @@ def test_a_setback_with_slow_chains_begins_a_slower_run(memory, fall, is_slowed,
     assert (last["k"] >= 2 * first["k"]) == is_slowed
 
 
+@pytest.mark.full_effort
+def test_a_setback_after_the_rows_rejoin_holds_them_out_again(monkeypatch):
+    read, scores = Monitor.read, iter([*range(-30, -21), -40])
+
+    def with_a_setback(*arguments):
+        reading, score = read(*arguments), next(scores, -19)
+        return reading._replace(training=score, validation=score, stderr=0.01)
+
+    monkeypatch.setattr(Monitor, "read", with_a_setback)
+    monkeypatch.setattr(Monitor, "memory", lambda *_: 0.5)
+    monkeypatch.setattr(rules, "work_for", lambda *_: 0.2)
+    history = RBM(40, n_readings=10, random_state=0).fit(truth.clustered_rows(400, 40)).history_
+    assert "slowed" in history[8]["event"]
+    assert history[8]["validation"] is None
+    assert history[9]["validation"] is not None
+    assert sum("rejoined" in entry["event"] for entry in history) == 2
+
+
 def test_memory_tells_slow_chains_from_quick_ones():
     starts = np.uint8(np.arange(500)[:, None] % 2 * np.ones(60))
     for strength, is_slow in ((1.0, True), (0.1, False)):

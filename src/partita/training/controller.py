@@ -119,7 +119,7 @@ class Controller:
         gained = score > self.best_score + max(noise / 2, 2e-4 * abs(score))
         self.stages_without_gain = 0 if gained else self.stages_without_gain + 1
         self.collapses_in_a_row = self._has_collapsed(reading) * (self.collapses_in_a_row + 1)
-        if validated and self._is_outrun(trainer, schedule, model, reading, monitor, split, random):
+        if self._is_outrun(trainer, schedule, model, reading, monitor, split, random):
             self._slow_down(trainer, schedule, split)
             yield "slowed"
         elif self.collapses_in_a_row:
@@ -178,6 +178,7 @@ class Controller:
         setback = max(_SETBACK, _ROW_SPREAD / math.sqrt(split.everything.effective_size))
         return (
             monitor.needs_log_z
+            and reading.validation is not None
             and model.visible.is_discrete
             and self._fell(reading, max(2 * reading.stderr, setback * abs(self.best_training)))
             and monitor.memory(model, random) > _SLOW_MEMORY
@@ -196,6 +197,7 @@ class Controller:
         self.n_collapses += bool(self.collapses_in_a_row)
         self.best_score = self.best_training = -math.inf
         self.collapses_in_a_row = self.stages_without_gain = 0
+        self.has_rejoined, trainer.order = False, trainer.order[:0]
 
     def _starts_leaps(self, trainer: Trainer, monitor: Monitor, random: Random) -> bool:
         """Add leaps after a collapse, or once dense data's clusters stall the chains."""
